@@ -1,0 +1,45 @@
+"""What the user sees in the terminal. Markup is off everywhere, because class names and paths are users' text."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+Item = TypeVar("Item")
+
+terminal = Console(markup=False, emoji=False, highlight=False, quiet=int(os.environ.get("RANK", 0)) > 0)
+transcript = logging.getLogger("fastrcnn")  # a run's log file listens here
+transcript.setLevel(logging.INFO)
+transcript.propagate = False
+
+
+def say(message: str) -> None:
+    terminal.print(message, soft_wrap=True)
+    transcript.info(message)
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(title, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    lines = terminal.render_lines(table, pad=False)
+    say("\n".join("".join(segment.text for segment in line).rstrip() for line in lines))
+
+
+def progress(items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
+    """Yield `items` under a progress bar with an ETA, where there is a terminal to draw it on."""
+    columns = TextColumn(label, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(
+        *columns, console=terminal, transient=True, refresh_per_second=2, disable=not terminal.is_terminal
+    ) as bar:
+        task = bar.add_task(label, total=total)
+        for item in items:
+            yield item
+            bar.advance(task)
