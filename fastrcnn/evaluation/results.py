@@ -1,0 +1,78 @@
+"""Detections in the two official results formats, whose boxes are in the frame that the labels were drawn in."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastrcnn.errors import UserError
+from fastrcnn.evaluation.result_rows import category_ids, read_coco_rows, read_voc_rows
+from fastrcnn.evaluation.voc import FiledDetections
+from fastrcnn.storage import write_json, write_text
+from fastrcnn.structures import Annotations, Detections, LabelledSet
+
+UNSAFE_IN_FILE_NAMES = re.compile(r'[%/\\:*?"<>|\x00-\x1f]')
+
+
+def write_results(folder: Path, labelled: LabelledSet, detections: Sequence[Detections]) -> None:
+    """Write `coco_results.json` and `voc_results/`. Nothing is rounded, so scoring them gives the same metrics."""
+    ids = category_ids(labelled)
+    coco_rows = []
+    voc_lines: dict[str, list[str]] = {name: [] for name in labelled.classes}
+    for image_id, name, score, (x1, y1, x2, y2) in _each_detection(labelled, detections):
+        # The name is there for labels that don't number their classes, or that lack one of the detector's.
+        category = {"category_id": ids[name], "category_name": name}
+        coco_rows.append({"image_id": image_id, **category, "bbox": [x1, y1, x2 - x1, y2 - y1], "score": score})
+        voc_lines[name].append(f"{image_id} {score} {x1 + 1} {y1 + 1} {x2} {y2}\n")
+    write_json(folder / "coco_results.json", coco_rows, indent=None)
+    for name, lines in voc_lines.items():
+        quoted = UNSAFE_IN_FILE_NAMES.sub(lambda unsafe: quote(unsafe[0], safe=""), name)
+        write_text(folder / "voc_results" / f"comp4_det_test_{quoted}.txt", "".join(lines))
+
+
+def read_results(path: Path, labelled: LabelledSet) -> list[Detections]:
+    """Each image's detections, from a COCO results file or a folder of VOC ones."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Give a COCO results file, or a folder of VOC results files.")
+    rows = read_voc_rows(path, labelled) if path.is_dir() else read_coco_rows(path, labelled)
+    table = np.fromiter(rows, np.dtype((np.float64, 7)))
+    images, labels, scores, boxes = table[:, 0], table[:, 1].astype(np.int64), table[:, 2], table[:, 3:]
+    order = np.lexsort((-scores, images))
+    groups = np.split(order, np.searchsorted(images[order], np.arange(1, len(labelled.images))))
+    return [
+        FiledDetections(_upright(boxes[own], image).astype(np.float32), scores[own], labels[own], labelled.classes, own)
+        for image, own in zip(labelled.images, groups, strict=True)
+    ]
+
+
+def _each_detection(
+    labelled: LabelledSet, detections: Sequence[Detections]
+) -> Iterator[tuple[int | str, str, float, list[float]]]:
+    for image, found in zip(labelled.images, detections, strict=True):
+        boxes = _as_labelled(found.boxes.astype(np.float64), image)
+        for name, score, box in zip(found.names, found.scores.tolist(), boxes.tolist(), strict=True):
+            yield image.image_id, name, score, box
+
+
+def _upright(boxes: NDArray[np.float64], image: Annotations) -> NDArray[np.float64]:
+    return _mirrored(_transposed(boxes, image), image)
+
+
+def _as_labelled(boxes: NDArray[np.float64], image: Annotations) -> NDArray[np.float64]:
+    return _transposed(_mirrored(boxes, image), image)
+
+
+def _transposed(boxes: NDArray[np.float64], image: Annotations) -> NDArray[np.float64]:
+    return boxes[:, [1, 0, 3, 2]] if image.label_orientation >= 5 else boxes
+
+
+def _mirrored(boxes: NDArray[np.float64], image: Annotations) -> NDArray[np.float64]:
+    x1, y1, x2, y2 = boxes.T
+    if image.label_orientation in (2, 3, 6, 7):
+        x1, x2 = image.width - x2, image.width - x1
+    if image.label_orientation in (3, 4, 7, 8):
+        y1, y2 = image.height - y2, image.height - y1
+    return np.stack([x1, y1, x2, y2], axis=1)
