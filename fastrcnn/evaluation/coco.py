@@ -83,7 +83,7 @@ def _match(overlaps: NDArray, ignored: NDArray, crowd: NDArray, out_of_range: ND
             for candidate in near:
                 claim = (not ignored[candidate, size], overlap[candidate])
                 if claim[1] >= thresholds[level] and not taken[candidate, size, level] and claim >= best_claim:
-                    best, best_claim = candidate, claim
+                    best, best_claim = int(candidate), claim
             if best < 0:
                 outcomes[detection, size, level] = IGNORED if out_of_range[detection, size] else FALSE
             else:

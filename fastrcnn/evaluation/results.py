@@ -38,7 +38,7 @@ def read_results(path: Path, labelled: LabelledSet) -> list[Detections]:
     if not path.exists():
         raise UserError(f"{path} does not exist. Give a COCO results file, or a folder of VOC results files.")
     rows = read_voc_rows(path, labelled) if path.is_dir() else read_coco_rows(path, labelled)
-    table = np.fromiter(rows, np.dtype((np.float64, 7)))
+    table: NDArray = np.fromiter(rows, np.dtype((np.float64, 7)))
     images, labels, scores, boxes = table[:, 0], table[:, 1].astype(np.int64), table[:, 2], table[:, 3:]
     order = np.lexsort((-scores, images))
     groups = np.split(order, np.searchsorted(images[order], np.arange(1, len(labelled.images))))

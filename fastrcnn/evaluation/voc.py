@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrcnn.evaluation.overlap import box_iou
-from fastrcnn.structures import Annotations, Detections, LabelledSet
+from fastrcnn.structures import Annotations, Boxes, Detections, LabelledSet
 
 MATCH_IOU = 0.5
 
@@ -27,6 +27,7 @@ class Matches:
     """
 
     images: NDArray[np.int64]  # (D,) the index of the image
+    boxes: Boxes  # (D, 4)
     labels: NDArray[np.int64]  # (D,)
     scores: NDArray[np.float64]  # (D,)
     true: NDArray[np.bool_]  # (D,)
@@ -87,6 +88,7 @@ def match_detections(labelled: LabelledSet, detections: Sequence[Detections]) ->
     first_claims = np.unique(np.where(hit, nearest[:, 0], -1)[order], return_index=True)[1]
     return Matches(
         images=np.repeat(np.arange(len(sizes)), [len(found) for found in detections])[order],
+        boxes=np.concatenate([found.boxes for found in detections])[order],
         labels=np.concatenate([found.labels for found in detections])[order],
         scores=scores[order],
         true=hit[order] & np.isin(np.arange(len(order)), first_claims),

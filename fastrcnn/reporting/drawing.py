@@ -16,13 +16,16 @@ from fastrcnn.threads import map_ahead
 Colour = tuple[int, int, int]
 Rectangle = tuple[float, float, float, float]
 
+NO_CLASS = 0
 WHITE, INK = (255, 255, 255), (24, 26, 32)
 GOLDEN_TURN = 0.381966  # hues this far apart stay distinct however many follow
 TILE_SIDE, TILE_GAP, TILE_TITLE = 400, 8, 22
 
 
 def class_colour(label: int) -> Colour:
-    saturation, value = ((0.80, 0.95), (0.62, 1.0), (0.90, 0.80))[(label - 1) // 4 % 3]
+    if label == NO_CLASS:
+        return WHITE
+    saturation, value = ((0.78, 0.88), (0.60, 1.0), (0.90, 0.72))[(label - 1) // 4 % 3]
     red, green, blue = colorsys.hsv_to_rgb((0.58 + (label - 1) * GOLDEN_TURN) % 1, saturation, value)
     return round(255 * red), round(255 * green), round(255 * blue)
 
@@ -33,10 +36,9 @@ def draw_boxes(
     captions: Sequence[str],
     labels: NDArray[np.int64] | Sequence[int],
     *,
-    dashed: Boxes | None = None,
     longest_side: int | None = None,
 ) -> Image.Image:
-    """Boxes in their classes' colours, the first on top, over white `dashed` ones. An empty caption draws no tag.
+    """Boxes in their classes' colours, the first on top. Label 0 is dashed white, and an empty caption draws no tag.
 
     Boxes are in the pixels of `image`, which is scaled to `longest_side` first so that lines and text stay sharp.
     """
@@ -45,11 +47,12 @@ def draw_boxes(
         canvas = canvas.resize(_fitted(image.size, longest_side), Image.Resampling.BILINEAR, reducing_gap=2)
     scale = np.tile(np.divide(canvas.size, image.size), 2)
     pen = _Pen(canvas)
-    for box in [] if dashed is None else (dashed * scale).tolist():
-        pen.dashed_box(box)
     marks = list(zip((boxes * scale).tolist(), captions, [class_colour(int(label)) for label in labels], strict=True))
     for box, _, colour in reversed(marks):
-        pen.box(box, colour)
+        if colour == WHITE:
+            pen.dashed_box(box)
+        else:
+            pen.box(box, colour)
     for box, caption, colour in marks:
         pen.tag(box, caption, colour)
     return canvas
@@ -63,9 +66,13 @@ def draw_detections(
     With `truth`, which knows the full size, `image` may be a reduced copy.
     """
     captions = [f"{name} {score:.2f}" for name, score in zip(detections.names, detections.scores, strict=True)]
-    boxes = detections.boxes if truth is None else _onto(image, truth, detections.boxes)
-    dashed = None if truth is None else _onto(image, truth, truth.boxes[~truth.ignored])
-    return draw_boxes(image, boxes, captions, detections.labels, dashed=dashed, longest_side=longest_side)
+    boxes, labels = detections.boxes, detections.labels.tolist()
+    if truth is not None:
+        counted = ~truth.ignored
+        boxes = _onto(image, truth, np.vstack([boxes, truth.boxes[counted]]))
+        captions += [detections.classes[label - 1] for label in truth.labels[counted]]
+        labels += [NO_CLASS] * int(counted.sum())
+    return draw_boxes(image, boxes, captions, labels, longest_side=longest_side)
 
 
 def contact_sheet(labelled: LabelledSet, count: int = 24) -> Image.Image:
@@ -88,9 +95,8 @@ def load_reduced(truth: Annotations, longest_side: int) -> Image.Image:
 
 def _tile(truth: Annotations, classes: Sequence[str]) -> Image.Image:
     image = load_reduced(truth, TILE_SIDE)
-    boxes, labels = _onto(image, truth, truth.boxes), truth.labels[~truth.ignored]
-    names = [classes[label - 1] for label in labels]
-    drawn = draw_boxes(image, boxes[~truth.ignored], names, labels, dashed=boxes[truth.ignored], longest_side=TILE_SIDE)
+    names, labels = [classes[label - 1] for label in truth.labels], np.where(truth.ignored, NO_CLASS, truth.labels)
+    drawn = draw_boxes(image, _onto(image, truth, truth.boxes), names, labels, longest_side=TILE_SIDE)
     tile = ImageOps.expand(drawn, (0, TILE_TITLE, TILE_SIDE - drawn.width, 0), INK)
     ImageDraw.Draw(tile).text((0, 3), truth.path.name, WHITE, font_for(truth.path.name, 13))
     return tile
@@ -111,7 +117,7 @@ class _Pen:
     def __init__(self, canvas: Image.Image) -> None:
         self.draw, self.size = ImageDraw.Draw(canvas), canvas.size
         side = math.sqrt(canvas.width * canvas.height)
-        self.line, self.text_size = max(1, round(side / 220)), max(11, round(side / 38))
+        self.line, self.text_size = math.ceil(side / 280), max(11, round(side / 42))
         self.tags: list[Rectangle] = []
 
     def box(self, box: Sequence[float], colour: Colour) -> None:
@@ -144,7 +150,8 @@ class _Pen:
 
     def _free_place(self, box: Sequence[float], width: int, height: int) -> Rectangle | None:
         x1, y1, x2, y2 = self._pixels(box)
-        for top in (y1 - height, y1, y2 + 1 - height, y2 + 1):
+        inside = (y1, y2 + 1 - height) if y2 - y1 > 4 * height else ()  # a tag would hide a small object
+        for top in (y1 - height, *inside, y2 + 1):
             for left in (x1, x2 + 1 - width):
                 x, y = max(0, min(left, self.size[0] - width)), max(0, min(top, self.size[1] - height))
                 if not any(x < c and a < x + width and y < d and b < y + height for a, b, c, d in self.tags):

@@ -1,0 +1,141 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image, ImageOps
+
+from fastrcnn.errors import UserError
+from fastrcnn.evaluation.metrics import compute_metrics
+from fastrcnn.evaluation.results import read_results, write_results
+from fastrcnn.structures import LabelledSet
+from tests.evaluation.scenes import CLASSES, annotated, detected, random_scene
+
+FORMATS = ["coco_results.json", "voc_results"]
+BOX = [10, 20, 50, 80]
+ONE_CAT = LabelledSet(("cat",), [annotated([BOX], [1], "000114")], {"cat": 7})
+COCO_ROW = {"image_id": "000114", "category_id": 7, "bbox": [10, 20, 40, 60], "score": 0.5}
+
+
+def read_coco(tmp_path, text, labelled=ONE_CAT):
+    (tmp_path / "results.json").write_text(text, encoding="utf-8")
+    return read_results(tmp_path / "results.json", labelled)
+
+
+def read_voc(tmp_path, text, name="comp4_det_test_cat.txt", labelled=ONE_CAT):
+    (tmp_path / name).write_bytes(text.encode())
+    return read_results(tmp_path, labelled)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_what_was_written_reads_back_and_scores_the_same(tmp_path, name):
+    labelled, detections = random_scene(0, difficult=0.1)
+    images = [replace(each, image_id=f"my  photo {each.image_id}", label_orientation=6) for each in labelled.images]
+    labelled = replace(labelled, images=images, category_ids={"cat": 90, "light": 0})
+    detections = [replace(found, boxes=found.boxes * np.float32(1.0137)) for found in detections]
+    write_results(tmp_path, labelled, detections)
+    again = read_results(tmp_path / name, labelled)
+    assert compute_metrics(labelled, again) == compute_metrics(labelled, detections)
+    for written, read in zip(detections, again, strict=True):
+        assert sorted(read.boxes.tolist()) == sorted(written.boxes.tolist())
+
+
+def test_files_are_in_the_official_formats(tmp_path):
+    write_results(tmp_path, ONE_CAT, [detected([BOX], [0.5], [1], ONE_CAT.classes)])
+    assert json.loads((tmp_path / "coco_results.json").read_text()) == [COCO_ROW | {"category_name": "cat"}]
+    assert (tmp_path / "voc_results/comp4_det_test_cat.txt").read_text() == "000114 0.5 11.0 21.0 50.0 80.0\n"
+
+
+def test_any_class_name_makes_one_file_in_the_folder(tmp_path):
+    classes = ("a/b", "a%2Fb", "../up", "猫 cat", "v1.2")
+    labelled = LabelledSet(classes, [annotated([], [])])
+    write_results(tmp_path, labelled, [detected([BOX] * 5, [0.9, 0.8, 0.7, 0.6, 0.5], range(1, 6), classes)])
+    assert len(list((tmp_path / "voc_results").glob("*.txt"))) == 5
+    assert read_results(tmp_path / "voc_results", labelled)[0].names == list(classes)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_boxes_are_written_in_the_frame_of_the_labels(tmp_path, orientation):
+    stored = Image.new("L", (300, 200))
+    stored.paste(255, BOX)
+    stored.getexif()[ExifTags.Base.Orientation] = orientation
+    upright = ImageOps.exif_transpose(stored)
+    image = replace(ONE_CAT.images[0], width=upright.width, height=upright.height, label_orientation=orientation)
+    write_results(tmp_path, replace(ONE_CAT, images=[image]), [detected([upright.getbbox()], [0.5], [1])])
+    assert json.loads((tmp_path / "coco_results.json").read_text())[0]["bbox"] == COCO_ROW["bbox"]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_class_that_the_labels_lack_is_said_and_shifts_no_other(tmp_path, name, capsys):
+    trained_on = LabelledSet(("ant", "cat"), ONE_CAT.images)
+    write_results(tmp_path, trained_on, [detected([BOX, BOX], [1, 0.5], [1, 2], trained_on.classes)])
+    (found,) = read_results(tmp_path / name, replace(ONE_CAT, category_ids={}))
+    assert (found.names, found.scores.tolist()) == (["cat"], [0.5])
+    assert "ant" in capsys.readouterr().out.split("no such class")[1]
+
+
+@pytest.mark.parametrize(("scores", "ap"), [((0.5, 0.5), 1), ((0.5, 0.5 + 1e-12), 0.5)])
+def test_the_order_of_the_file_settles_only_exact_ties(tmp_path, scores, ap):
+    labelled = LabelledSet(("cat",), [annotated([], [], "a"), annotated([BOX], [1], "b")])
+    found = read_voc(tmp_path, "b {} 11 21 50 80\na {} 11 21 50 80\n".format(*scores), labelled=labelled)
+    assert compute_metrics(labelled, found)["voc_map"] == ap
+
+
+@pytest.mark.parametrize("text", ["\ufeff000114 0.5 11 21 50 80\r\n\r\n", " 114\t5e-1\t11\t21\t50.0\t80 "])
+def test_voc_files_as_people_save_them(tmp_path, text):
+    (found,) = read_voc(tmp_path, text, "comp3_det_my_split_Cat.txt")
+    assert (found.boxes.tolist(), found.scores.tolist()) == ([BOX], [0.5])
+
+
+@pytest.mark.parametrize("change", [{"image_id": 114}, {"image_id": 114.0}, {"category_id": "7"}, {"score": "0.5"}])
+def test_coco_files_as_other_tools_write_them(tmp_path, change):
+    (found,) = read_coco(tmp_path, "\ufeff" + json.dumps([COCO_ROW | change]))
+    assert (found.boxes.tolist(), found.scores.tolist()) == ([BOX], [0.5])
+
+
+def test_empty_files_hold_no_detections(tmp_path):
+    assert len(read_coco(tmp_path, "[]")[0]) == len(read_voc(tmp_path, "")[0]) == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ([COCO_ROW, COCO_ROW | {"image_id": 5}], "detection 2: the labels have no images with the id 5"),
+        ([COCO_ROW | {"category_id": 1}], "no category_id 1. Use their ids: 7 for cat"),
+        ([COCO_ROW | {"bbox": [1, 2, 3]}], "expected 4 numbers"),
+        ([COCO_ROW | {"bbox": [1, 2, -3, 4]}], "negative width"),
+        ([COCO_ROW | {"score": float("nan")}], "not finite"),
+        ([COCO_ROW | {"score": None}], "detection 1"),
+        ([{"image_id": "000114", "category_id": 7}], "has no 'bbox'"),
+        ({"annotations": []}, "not a list of detections"),
+    ],
+)
+def test_a_bad_coco_file_is_explained(tmp_path, content, message):
+    with pytest.raises(UserError, match=f"results.json.*{message}"):
+        read_coco(tmp_path, json.dumps(content))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("comp4_det_test_cat.txt", "\n000114 0.5 11 21 50", "cat.txt, line 2: expected 5 numbers"),
+        ("comp4_det_test_cat.txt", "000114 0,5 11 21 50 80", "cat.txt, line 1: .*0,5"),
+        ("comp4_det_test_cat.txt", "000115 0.5 11 21 50 80", "no images with the id '000115'"),
+        ("comp4_det_test_kat.txt", "", "kat.txt names no class of the labels. Rename it for one of: cat"),
+        ("cat.txt", "", "holds no comp4_det"),
+    ],
+)
+def test_a_bad_voc_folder_is_explained(tmp_path, name, text, message):
+    with pytest.raises(UserError, match=message):
+        read_voc(tmp_path, text, name)
+
+
+def test_two_splits_in_one_folder_are_refused(tmp_path):
+    (tmp_path / "comp4_det_val_cat.txt").touch()
+    with pytest.raises(UserError, match="mixes"):
+        read_voc(tmp_path, "")
+
+
+def test_an_id_that_two_images_share_is_refused(tmp_path):
+    with pytest.raises(UserError, match="2 images with the id"):
+        read_voc(tmp_path, "000114 0.5 11 21 50 80", labelled=LabelledSet(CLASSES, ONE_CAT.images * 2))

@@ -1,0 +1,33 @@
+import json
+
+import pytest
+
+from fastrcnn.errors import UserError
+from fastrcnn.workflows.score import score
+
+BOXES = [{"image_id": 12345678901, "category_id": 90, "bbox": [x, 10.5, 20.25, 30]} for x in (0, 50.1)]
+
+
+@pytest.fixture
+def labels(tmp_path):
+    """A COCO file whose images don't exist."""
+    content = {
+        "images": [{"id": 12345678901, "file_name": "absent.jpg", "width": 100, "height": 100}],
+        "categories": [{"id": 90, "name": "cat"}],
+        "annotations": [box | {"id": 0} for box in BOXES],
+    }
+    (tmp_path / "labels.json").write_text(json.dumps(content))
+    return tmp_path / "labels.json"
+
+
+@pytest.mark.parametrize(("found", "ap"), [(0, 0), (1, 0.5), (2, 1)])
+def test_score_needs_no_images_and_prints_the_table(tmp_path, labels, capsys, found, ap):
+    (tmp_path / "results.json").write_text(json.dumps([box | {"score": 0.9} for box in BOXES[:found]]))
+    metrics = score(labels, tmp_path / "results.json")
+    assert metrics["voc_map"] == metrics["coco_ar100"] == ap
+    assert f"{ap:.3f}" in capsys.readouterr().out
+
+
+def test_missing_detections_are_named(tmp_path, labels):
+    with pytest.raises(UserError, match=r"absent\.json does not exist"):
+        score(labels, tmp_path / "absent.json")
