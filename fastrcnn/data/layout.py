@@ -1,0 +1,93 @@
+"""Tells from a path which format it is and, in an export's top folder, which part is meant."""
+
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from fastrcnn.data.files import files_in, folders_in, walk_files
+from fastrcnn.data.images import IMAGE_SUFFIXES, is_image
+from fastrcnn.data.labels import Format, Role, Source
+from fastrcnn.data.splits import is_split_name, pick_split
+from fastrcnn.data.voc import LABEL_FOLDERS, annotation_folder
+from fastrcnn.data.yolo import label_file
+from fastrcnn.data.yolo_description import find_descriptions
+from fastrcnn.errors import UserError
+
+_SUFFIXES: dict[str, Format] = {".json": "coco", ".xml": "voc", ".yaml": "yolo", ".yml": "yolo", ".data": "yolo"}
+_KINDS = "a VOC ImageSets/Main/<split>.txt, a folder of XML files, a COCO .json, a YOLO data.yaml or images folder"
+
+
+def locate_labels(source: Source, role: Role, need_images: bool) -> Source:
+    """`source` with its format filled in, and its path narrowed to what that format's reader takes."""
+    path = Path(source.path).expanduser()
+    images = Path(source.images).expanduser() if source.images else None
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Set data.{role} to {_KINDS}.")
+    if need_images and images and not images.is_dir():
+        raise UserError(f"{images} is not a folder. Set data.{role}.images to the folder of images.")
+    source = replace(source, path=path, images=images)
+    source = _narrow(source, role) if path.is_dir() else source
+    found = source.format or (_folder_format if source.path.is_dir() else _file_format)(source.path)
+    if found is None:
+        raise UserError(f"{source.path} holds no labels in a known format. Set data.{role} to {_KINDS}.")
+    if source.split and _SUFFIXES.get(source.path.suffix.lower()) != "yolo":
+        raise UserError(f"{source.path} has no splits to choose from. Remove data.{role}.split.")
+    return replace(source, format=found)
+
+
+def _narrow(source: Source, role: Role) -> Source:
+    """Step from a folder to the file or subfolder in it that holds this role's labels."""
+    folder = source.path
+    if source.format in (None, "yolo") and (descriptions := find_descriptions(folder)):
+        return replace(source, path=descriptions[0])
+    if parts := _parts(folder, source.format):
+        part = replace(source, path=pick_split(parts, role, source.split, folder), split=None)
+        return _narrow(part, role) if part.path.is_dir() else part
+    if folder.name.lower() in ("jpegimages", "images") and source.format != "yolo" and not files_in(folder, ".xml"):
+        siblings = folders_in(folder.absolute().parent)
+        for name in LABEL_FOLDERS:
+            if name in siblings and files_in(siblings[name], ".xml"):
+                return replace(source, path=siblings[name], images=source.images or folder)
+    return source
+
+
+def _parts(folder: Path, wanted: Format | None) -> dict[str, Path]:
+    """The splits that a folder offers, by name."""
+    folders = folders_in(folder)
+    if wanted in (None, "voc") and "imagesets" in folders:
+        main = folders_in(folders["imagesets"]).get("main", folders["imagesets"])
+        lists = {path.stem: path for path in files_in(main, ".txt")}
+        if lists:  # `cat_train.txt` beside `train.txt` is a per-class file
+            return {
+                name: path for name, path in lists.items() if "_" not in name or name.rpartition("_")[2] not in lists
+            }
+    if wanted == "coco" or (wanted is None and not files_in(folder, ".xml")):
+        files = files_in(folder, ".json") + (
+            files_in(folders["annotations"], ".json") if "annotations" in folders else []
+        )
+        files = [path for path in files if path.name != "notes.json"]  # Label Studio's note in a YOLO export
+        files = [path for path in files if path.name.startswith("instances")] or files
+        if files and (wanted or _folder_format(folder) is None):
+            return {path.stem: path for path in files}
+    if not files_in(folder, ".xml", *IMAGE_SUFFIXES):
+        for holder in folders, folders_in(folders["images"]) if "images" in folders else {}:
+            if splits := {name: path for name, path in holder.items() if is_split_name(name)}:
+                return splits
+    return {}
+
+
+def _file_format(path: Path) -> Format | None:
+    if path.suffix.lower() != ".txt":
+        return _SUFFIXES.get(path.suffix.lower())
+    in_image_sets = "imagesets" in (folder.name.lower() for folder in path.absolute().parents[:2])
+    return "voc" if in_image_sets or files_in(annotation_folder(path) or path.parent, ".xml") else "yolo"
+
+
+def _folder_format(folder: Path) -> Format | None:
+    """That of most of the label files, since a stray one of the other kind is common."""
+    files = walk_files(folder)
+    xml = sum(path.suffix.lower() == ".xml" for path in files)
+    text = sum(path.suffix.lower() == ".txt" for path in files) if folder.name.lower() == "labels" else 0
+    if text <= xml:
+        text = sum(1 for _ in islice(filter(None, map(label_file, filter(is_image, files))), xml + 1))
+    return "yolo" if text > xml else "voc" if xml else None
