@@ -1,6 +1,7 @@
 """Parse results files into checked rows, with their images and classes looked up in the labels."""
 
 import json
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -62,19 +63,19 @@ def read_voc_rows(folder: Path, labelled: LabelledSet) -> Iterator[Row]:
 
 
 class _ImageIndex:
-    """Finds an image by its id, or else as other tools name it: by its file's stem, or 000114 as the number 114."""
+    """Finds an image by its id. Tools that need numbers write the id 000114 as 114."""
 
     def __init__(self, labelled: LabelledSet) -> None:
         self.by_id: dict[str, list[int]] = {}
-        self.by_alias: dict[str, list[int]] = {}
+        self.by_number: dict[str, list[int]] = {}
         for index, image in enumerate(labelled.images):
-            self.by_id.setdefault(str(image.image_id), []).append(index)
-            for alias in {str(image.image_id).lstrip("0"), image.path.stem.lstrip("0")}:
-                self.by_alias.setdefault(alias, []).append(index)
+            self.by_id.setdefault(_text(image.image_id), []).append(index)
+            if str(image.image_id).isdecimal():
+                self.by_number.setdefault(str(int(image.image_id)), []).append(index)
 
     def find(self, image_id: object) -> int:
-        text = _id_text(image_id)
-        indices = self.by_id.get(text) or self.by_alias.get(text.lstrip("0"), [])
+        text = _text(image_id)
+        indices = self.by_id.get(text) or self.by_number.get(text, [])
         if len(indices) != 1:
             raise ValueError(
                 f"the labels have {len(indices) or 'no'} images with the id {image_id!r} (their first is "
@@ -83,13 +84,14 @@ class _ImageIndex:
         return indices[0]
 
 
-def _id_text(value: object) -> str:
-    """Rows that went through an array have 42.0 for 42."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+def _text(value: object) -> str:
+    """An id or name, as it is compared: arrays turn 42 into 42.0, and macOS parts accents from their letters."""
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    return unicodedata.normalize("NFC", str(value).strip())
 
 
 def _labels_by_name(labelled: LabelledSet) -> dict[str, int]:
-    return {name.casefold(): label for label, name in enumerate(labelled.classes, 1)}
+    return {_text(name).casefold(): label for label, name in enumerate(labelled.classes, 1)}
 
 
 def _read_text(path: Path) -> str:
@@ -111,11 +113,11 @@ def _coco_entries(path: Path) -> list[dict[str, Any]]:
 
 
 def _category_name(entry: dict[str, Any], names: dict[str, str]) -> str:
-    name = entry.get("category_name") or names.get(_id_text(entry["category_id"]))
+    name = entry.get("category_name") or names.get(_text(entry["category_id"]))
     if name is None:
         known = _first_few([f"{number} for {name}" for number, name in names.items()])
         raise ValueError(f"the labels have no category_id {entry['category_id']!r}. Use their ids: {known}")
-    return str(name).strip()
+    return _text(name)
 
 
 def _numbers(fields: Any, expected: int) -> list[float]:
@@ -136,7 +138,7 @@ def _ordered(x1: float, y1: float, x2: float, y2: float) -> tuple[float, float, 
 def _voc_files(folder: Path, labelled: LabelledSet) -> dict[int, Path]:
     """The file of each label. A class without one has no detections."""
     labels = _labels_by_name(labelled)
-    stems = {unquote(path.stem).casefold(): path for path in sorted(folder.glob("comp*_det_*.txt"))}
+    stems = {_text(unquote(path.stem)).casefold(): path for path in sorted(folder.glob("comp*_det_*.txt"))}
     if not stems:
         raise UserError(f"{folder} holds no comp4_det_<split>_<class>.txt files. Give the folder that does.")
     # Splits and classes may both hold underscores, so the split is the one that explains most files.

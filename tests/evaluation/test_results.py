@@ -93,6 +93,12 @@ def test_coco_files_as_other_tools_write_them(tmp_path, change):
     assert (found.boxes.tolist(), found.scores.tolist()) == ([BOX], [0.5])
 
 
+def test_accents_match_however_they_are_encoded(tmp_path):
+    labelled = LabelledSet(("b\u00e9b\u00e9",), [annotated([], [], "cafe\u0301")])
+    (found,) = read_voc(tmp_path, "caf\u00e9 0.5 11 21 50 80", "comp4_det_test_be\u0301be\u0301.txt", labelled)
+    assert found.names == list(labelled.classes)
+
+
 def test_empty_files_hold_no_detections(tmp_path):
     assert len(read_coco(tmp_path, "[]")[0]) == len(read_voc(tmp_path, "")[0]) == 0
 

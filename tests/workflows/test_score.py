@@ -28,6 +28,13 @@ def test_score_needs_no_images_and_prints_the_table(tmp_path, labels, capsys, fo
     assert f"{ap:.3f}" in capsys.readouterr().out
 
 
+def test_what_the_reader_noticed_is_said(tmp_path, labels, capsys):
+    labels.write_text(json.dumps(json.loads(labels.read_text()) | {"annotations": []}))
+    (tmp_path / "results.json").write_text("[]")
+    assert score(labels, tmp_path / "results.json")["coco_ap"] is None
+    assert "no objects" in capsys.readouterr().out
+
+
 def test_missing_detections_are_named(tmp_path, labels):
     with pytest.raises(UserError, match=r"absent\.json does not exist"):
         score(labels, tmp_path / "absent.json")
