@@ -1,14 +1,16 @@
-"""What selective search sees at each pixel: smoothed colour channels, and the histogram bins that the pixel falls in."""
+"""What selective search sees at each pixel: colour channels, and the histogram bins that the pixel falls in."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
-
-from fastrcnn.structures import Pixels
+from PIL import Image
 
 Planes = NDArray[np.float32]  # (3, H, W), each within 0..255
+ColourSpace = Callable[[Planes], Planes]
+
+RGB_TO_XYZ = np.array([[0.434, 0.376, 0.190], [0.213, 0.715, 0.072], [0.018, 0.109, 0.873]], np.float32) / 255**2
 
 COLOUR_BINS = 24  # a channel
 ORIENTATIONS, STRENGTHS = 8, 3
@@ -16,34 +18,18 @@ TEXTURE_START = 3 * COLOUR_BINS
 BINS = TEXTURE_START + ORIENTATIONS * STRENGTHS
 
 
-def smoothed(pixels: Pixels) -> Planes:
-    """The red, green and blue planes under a 3×3 binomial blur (a Gaussian of sigma 0.7)."""
-    return _blur(np.ascontiguousarray(pixels.transpose(2, 0, 1)))
-
-
-@njit(nogil=True, cache=True)
-def _blur(planes: NDArray[np.uint8]) -> Planes:
-    _, height, width = planes.shape
-    blurred = np.empty(planes.shape, np.float32)
-    row = np.empty(width + 2, np.float32)
-    for c in range(3):
-        for y in range(height):
-            above, here, below = planes[c, max(y - 1, 0)], planes[c, y], planes[c, min(y + 1, height - 1)]
-            for x in range(width):
-                row[x + 1] = np.float32(above[x]) + np.float32(here[x]) * np.float32(2) + np.float32(below[x])
-            row[0], row[width + 1] = row[1], row[width]
-            for x in range(width):
-                blurred[c, y, x] = (row[x] + row[x + 1] * np.float32(2) + row[x + 2]) * np.float32(1 / 16)
-    return blurred
+def rgb_planes(image: Image.Image) -> Planes:
+    return np.array([np.asarray(band) for band in image.split()], np.float32)
 
 
 def lab(rgb: Planes) -> Planes:
     """CIE Lab with a gamma of 2. Its chroma is doubled, because shadows change lightness and objects change colour."""
-    red, green, blue = rgb * rgb * (1 / 255**2)
-    x = np.cbrt(0.434 * red + 0.376 * green + 0.190 * blue + 0.004)
-    y = np.cbrt(0.213 * red + 0.715 * green + 0.072 * blue + 0.004)
-    z = np.cbrt(0.018 * red + 0.109 * green + 0.873 * blue + 0.004)
-    return np.stack([300 * y - 47, 1000 * (x - y) + 128, 400 * (y - z) + 128]).clip(0, 255)
+    xyz = np.einsum("ij,jhw->ihw", RGB_TO_XYZ, np.square(rgb))
+    xyz += 0.004  # keeps the cube root from magnifying noise in the dark
+    np.log(xyz, out=xyz)
+    xyz *= 1 / 3
+    x, y, z = np.exp(xyz, out=xyz)  # several times faster than np.cbrt
+    return _planes(300 * y - 47, 1000 * (x - y) + 128, 400 * (y - z) + 128)
 
 
 def hsv(rgb: Planes) -> Planes:
@@ -51,17 +37,19 @@ def hsv(rgb: Planes) -> Planes:
     red, green, blue = rgb
     value = rgb.max(axis=0)
     gain = 200 / (value + 20)
-    return np.stack([value, (red - 0.5 * (green + blue)) * gain + 128, 0.87 * (green - blue) * gain + 128]).clip(0, 255)
+    return _planes(value, (red - 0.5 * (green + blue)) * gain + 128, 0.87 * (green - blue) * gain + 128)
 
 
 def rgi(rgb: Planes) -> Planes:
     """Intensity, and the shares of red and green, which shading leaves alone."""
     total = rgb.sum(axis=0)
     gain = 765 / (total + 30)
-    return np.stack([total * (1 / 6), (rgb[0] + 10) * gain - 127, (rgb[1] + 10) * gain - 127]).clip(0, 255)
+    return _planes(total * (1 / 6), (rgb[0] + 10) * gain - 127, (rgb[1] + 10) * gain - 127)
 
 
-ColourSpace = Callable[[Planes], Planes]
+def _planes(*channels: NDArray[np.floating]) -> Planes:
+    planes = np.array(channels, np.float32)
+    return planes.clip(0, 255, out=planes)
 
 
 @njit(nogil=True, cache=True)

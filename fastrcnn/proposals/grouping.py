@@ -11,27 +11,30 @@ from fastrcnn.proposals.regions import CONTRAST, END, LENGTH, Borders, Floats, R
 from fastrcnn.proposals.segmentation import Indices, find_root
 from fastrcnn.structures import Boxes
 
-# Without reference counts, passing a tuple of arrays costs nothing. Such a kernel cannot allocate.
+MANY_NEIGHBOURS = 64
+NEAR_TIE = 0.05
+
+# Without reference counts (`_nrt`), passing a tuple of arrays costs nothing. Such a kernel cannot allocate.
 inner_kernel = njit(nogil=True, cache=True, fastmath=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 
 
 class Similarity(NamedTuple):
     """How much each cue counts."""
 
-    colour: float
-    texture: float
-    size: float
-    fill: float
-    border: float
+    colour: float = 0.0  # intersection of the colour histograms
+    texture: float = 0.0  # the same for gradients
+    size: float = 0.0  # small pairs first
+    fill: float = 0.0  # pairs that leave little of the image empty inside their joint box
+    solidity: float = 0.0  # pairs that cover much of their joint box
+    border: float = 0.0  # pairs with little contrast along their border
 
 
 class Hierarchy(NamedTuple):
-    """Every region that grouping met: the segments, then the merged ones in order."""
+    """Every region that grouping met: the segments, then the merged ones in order, ending with the whole image."""
 
     boxes: Boxes
     sizes: Floats
     outlines: Floats  # (R, 2): the LENGTH and CONTRAST of all of a region's borders
-    merged_into: Indices
 
 
 class _Search(NamedTuple):
@@ -43,38 +46,37 @@ class _Search(NamedTuple):
 
 
 def group(regions: Regions, borders: Borders, cues: Similarity) -> Hierarchy:
+    """The segments' rows and borders stay as they were, so that they can be grouped again by other cues."""
     rows = len(regions.sizes)
     image_size = float(regions.sizes[: (rows + 1) // 2].sum())
     similarities = np.zeros(len(borders.following), np.float32)
     search = _Search(np.arange(rows, dtype=np.uint32), np.zeros(rows, np.uint32), similarities, cues, image_size)
     regions = regions._replace(boxes=regions.boxes.copy(), sizes=regions.sizes.copy())
-    hierarchy = Hierarchy(regions.boxes, regions.sizes, np.zeros((rows, 2), np.float32), search.parents.copy())
-    _merge_all(regions, Borders._make(array.copy() for array in borders), search, hierarchy)
+    hierarchy = Hierarchy(regions.boxes, regions.sizes, np.zeros((rows, 2), np.float32))
+    _merge_all(regions, Borders._make(array.copy() for array in borders), search, hierarchy.outlines)
     return hierarchy
 
 
 @njit(nogil=True, cache=True)
-def _merge_all(regions: Regions, borders: Borders, search: _Search, hierarchy: Hierarchy) -> None:
+def _merge_all(regions: Regions, borders: Borders, search: _Search, outlines: Floats) -> None:
     """The heap holds one entry a region, for its most similar older neighbour. A stale entry is renewed when popped."""
     rows = len(regions.sizes)
     made = (rows + 1) // 2
     heap = [(np.float32(-np.inf), np.uint32(0), np.uint32(0))]
     heap.pop()
     for segment in range(made):
-        _compare_with_neighbours(regions, borders, search, hierarchy.outlines, np.uint32(segment))
+        _compare_with_neighbours(regions, borders, search, outlines, np.uint32(segment))
         heapq.heappush(heap, _best_pair(borders, search, np.uint32(segment)))
     while made < rows:
-        _, region, other = heapq.heappop(heap)
+        cost, region, other = heapq.heappop(heap)
         if search.parents[region] != region or region == other:
             continue
         if search.parents[other] == other:
-            merged = np.uint32(made)
-            made += 1
-            search.parents[region] = search.parents[other] = merged
-            hierarchy.merged_into[region] = hierarchy.merged_into[other] = merged
-            _merge(regions, borders, region, other, merged)
-            _compare_with_neighbours(regions, borders, search, hierarchy.outlines, merged)
-            region = merged
+            _merge(regions, borders, search, region, other, np.uint32(made))
+            region = np.uint32(made)
+            if _compare_with_neighbours(regions, borders, search, outlines, region) > MANY_NEIGHBOURS:
+                region = _absorb_neighbours(regions, borders, search, outlines, region, -cost - NEAR_TIE)
+            made = int(region) + 1
         heapq.heappush(heap, _best_pair(borders, search, region))
 
 
@@ -92,8 +94,9 @@ def _best_pair(borders: Borders, search: _Search, region: np.uint32) -> tuple[np
 
 
 @inner_kernel
-def _merge(regions: Regions, borders: Borders, a: np.uint32, b: np.uint32, merged: np.uint32) -> None:
+def _merge(regions: Regions, borders: Borders, search: _Search, a: np.uint32, b: np.uint32, merged: np.uint32) -> None:
     boxes, sizes, histograms = regions
+    search.parents[a] = search.parents[b] = merged
     sizes[merged] = sizes[a] + sizes[b]
     share_a, share_b = sizes[a] / sizes[merged], sizes[b] / sizes[merged]
     for index in range(BINS):
@@ -105,6 +108,22 @@ def _merge(regions: Regions, borders: Borders, a: np.uint32, b: np.uint32, merge
     while borders.following[last] != END:
         last = borders.following[last]
     borders.following[last] = borders.first[a]
+
+
+@inner_kernel
+def _absorb_neighbours(
+    regions: Regions, borders: Borders, search: _Search, outlines: Floats, newest: np.uint32, least_similarity: float
+) -> np.uint32:
+    """Merge several at once. A background that compared all its islands again after each would take quadratic time."""
+    border, region = borders.first[newest], newest
+    while border != END:
+        if search.similarities[border] >= least_similarity:
+            _merge(regions, borders, search, region, borders.neighbours[border], np.uint32(region + 1))
+            region = np.uint32(region + 1)
+        border = borders.following[border]
+    if region != newest:
+        _compare_with_neighbours(regions, borders, search, outlines, region)
+    return region
 
 
 @inner_kernel
@@ -128,10 +147,12 @@ def _tidy_borders(borders: Borders, search: _Search, region: np.uint32) -> None:
 @inner_kernel
 def _compare_with_neighbours(
     regions: Regions, borders: Borders, search: _Search, outlines: Floats, region: np.uint32
-) -> None:
+) -> int:
+    """Fill in a region's outline and similarities, and count its neighbours."""
     _tidy_borders(borders, search, region)
-    border = borders.first[region]
+    border, count = borders.first[region], 0
     while border != END:
+        count += 1
         other = borders.neighbours[border]
         search.border_to[other] = END
         length, contrast = borders.totals[border, LENGTH], borders.totals[border, CONTRAST]
@@ -140,6 +161,7 @@ def _compare_with_neighbours(
         if other < region:
             search.similarities[border] = _similarity(regions, search, region, other, contrast / length)
         border = borders.following[border]
+    return count
 
 
 @inner_kernel
@@ -156,7 +178,8 @@ def _similarity(regions: Regions, search: _Search, a: np.uint32, b: np.uint32, c
     return (
         cues.colour * colour / 3
         + cues.texture * texture
-        - cues.size * np.sqrt(size / search.image_size)
+        - cues.size * np.log(size) / 10
         - cues.fill * np.sqrt(max(width * height - size, 0) / search.image_size)
+        + cues.solidity * size / (width * height)
         - cues.border * contrast / 4
     )

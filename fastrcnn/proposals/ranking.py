@@ -5,13 +5,27 @@ from numba import njit
 from numpy.typing import NDArray
 
 from fastrcnn.proposals.grouping import Hierarchy
-from fastrcnn.proposals.regions import Floats
+from fastrcnn.proposals.regions import CONTRAST, LENGTH, Floats
 from fastrcnn.structures import Boxes
 
 
 def objectness(hierarchy: Hierarchy) -> Floats:
-    rows = len(hierarchy.sizes)
-    return -np.arange(rows, 0, -1, dtype=np.float32) * np.random.default_rng(rows).random(rows, np.float32)
+    """How much each region looks like an object.
+
+    The weights are a logistic fit on VOC07 trainval and COCO photos, rounded, with that of area halved so that small
+    objects get their share of the boxes.
+    """
+    x1, y1, x2, y2 = hierarchy.boxes.T
+    width, height = x2 - x1, y2 - y1
+    contrast = (hierarchy.outlines[:, CONTRAST] + 1) / (hierarchy.outlines[:, LENGTH] + 1)
+    image_sides_touched = np.sum([x1 == 0, y1 == 0, x2 == x2[-1], y2 == y2[-1]], axis=0, dtype=np.float32)
+    return (
+        2.5 * np.log(contrast)
+        + 0.42 * np.log(width * height / hierarchy.sizes[-1])
+        + 0.9 * hierarchy.sizes / (width * height)
+        - 0.25 * np.log(width / height) ** 2
+        - 0.7 * image_sides_touched
+    )
 
 
 @njit(nogil=True, cache=True, fastmath=True)
@@ -21,6 +35,8 @@ def distinct(boxes: Boxes, limit: int, max_overlap: float) -> NDArray[np.int64]:
     kept = np.empty((5, len(taken)), np.float32)  # a row for each coordinate and the area, so that the scan is SIMD
     share = np.float32(max_overlap / (1 + max_overlap))
     for index in range(len(boxes)):
+        if count == len(taken):
+            break
         x1, y1, x2, y2 = boxes[index, 0], boxes[index, 1], boxes[index, 2], boxes[index, 3]
         area, clash = (x2 - x1) * (y2 - y1), False
         for other in range(count):
@@ -31,6 +47,4 @@ def distinct(boxes: Boxes, limit: int, max_overlap: float) -> NDArray[np.int64]:
             kept[0, count], kept[1, count], kept[2, count], kept[3, count], kept[4, count] = x1, y1, x2, y2, area
             taken[count] = index
             count += 1
-            if count == limit:
-                break
     return taken[:count]

@@ -71,7 +71,7 @@ def _add_borders(
     labels: Indices, weights: Weights, first: Indices, following: Indices, neighbours: Indices, totals: Floats
 ) -> None:
     """Borders `2i` and `2i + 1` are one border's two sides. The later segment has the shorter list to search."""
-    height, width = labels.shape
+    height = len(labels)
     used = 2
     for y in range(height):
         for down in range(2 if y + 1 < height else 1):

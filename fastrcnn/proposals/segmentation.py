@@ -75,8 +75,8 @@ def segment(weights: Weights, order: Indices, k: float, min_size: int) -> tuple[
     for absorbing_small in range(2):  # the second pass needs only the edges that the first refused
         refused_count = 0
         for edge in edges:
-            pixel = np.uint32(edge >> 1)
-            a, b = find_root(parents, pixel), find_root(parents, np.uint32(pixel + 1 + (edge & 1) * (width - 1)))
+            start = np.uint32(edge >> 1)
+            a, b = find_root(parents, start), find_root(parents, np.uint32(start + 1 + (edge & 1) * (width - 1)))
             if a == b:
                 continue
             small = min(sizes[a], sizes[b]) < min_size

@@ -1,42 +1,58 @@
 """Selective search (Uijlings et al., 2013): segment in several ways, group each into a hierarchy, rank the boxes."""
 
+import math
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from fastrcnn.proposals.features import ColourSpace, histogram_bins, hsv, lab, rgi, smoothed
+from fastrcnn.proposals.features import ColourSpace, histogram_bins, hsv, lab, rgb_planes, rgi
 from fastrcnn.proposals.grouping import Hierarchy, Similarity, group
 from fastrcnn.proposals.ranking import distinct, objectness
 from fastrcnn.proposals.regions import describe, find_borders
 from fastrcnn.proposals.segmentation import edge_weights, lightest_first, segment
 from fastrcnn.structures import Boxes
 
-VERSION = 1  # part of the cache key: raise it whenever the same pixels would give other boxes
-WORKING_SIDE = 500
-MIN_SIDE = 10.0
+VERSION = 2  # part of the cache key: raise it whenever the same pixels would give other boxes
+WORKING_SIDE = 400
+MIN_SIDE = 8.0
+THINNEST = 32  # shrinking stops here along each axis, so that a long strip keeps some detail across it
+PADDING = np.array([-0.75, -0.75, 0.75, 0.75], np.float32)  # in the segmented copy's pixels
 
 
 class Strategy(NamedTuple):
     """One segmentation, and the ways to group it."""
 
-    scale: float  # of the working size
+    scale: float  # of the working side
     colour_space: ColourSpace
     k: float
     min_size: int  # of a segment, in pixels at this scale
     similarities: tuple[Similarity, ...]
 
 
-ALL_CUES = Similarity(colour=1.0, texture=1.0, size=1.0, fill=1.0, border=1.0)
-NO_COLOUR = Similarity(colour=0.0, texture=1.0, size=1.0, fill=1.0, border=0.5)
-BOTH = ALL_CUES, NO_COLOUR
+ALL = Similarity(colour=1.0, texture=1.0, size=4.0, solidity=1.0, border=1.0)
+COLOUR = Similarity(colour=2.0, size=3.0, solidity=0.5)
+TEXTURE = Similarity(texture=2.0, size=3.0, solidity=1.0, border=0.3)
+BORDER = Similarity(size=3.0, solidity=0.5, border=2.0)
+FILL = Similarity(colour=0.5, size=2.0, fill=6.0, solidity=1.0)
 
 STRATEGIES = {
-    "fast": [Strategy(1.0, lab, 50, 40, BOTH), Strategy(0.6, hsv, 50, 20, BOTH), Strategy(0.5, rgi, 50, 20, BOTH)],
-    "quality": [Strategy(s, space, 50, 30, BOTH) for s in (1.0, 0.7, 0.5) for space in (lab, hsv, rgi)],
+    "fast": [
+        Strategy(1.0, hsv, 120, 15, (ALL, FILL, COLOUR)),
+        Strategy(0.64, lab, 70, 10, (FILL, BORDER, TEXTURE, COLOUR)),
+        Strategy(0.44, rgi, 60, 5, (ALL, FILL, COLOUR)),
+        Strategy(0.44, lab, 60, 5, (ALL, FILL)),
+        Strategy(0.36, hsv, 60, 5, (FILL, TEXTURE, BORDER)),
+    ],
+    "quality": [
+        Strategy(scale, colour_space, k, min_size, (ALL, COLOUR, TEXTURE, BORDER, FILL))
+        for scale, k, min_size in [(1.0, 100, 12), (0.8, 200, 10), (0.64, 70, 10), (0.44, 60, 5)]
+        for colour_space in (lab, hsv, rgi)
+    ],
 }
-MAX_OVERLAP = {"fast": 0.85, "quality": 0.9}
+MAX_OVERLAP = {"fast": 0.8, "quality": 0.88}  # IoU above which the worse of two boxes is a duplicate
 
 
 def selective_search(
@@ -50,29 +66,34 @@ def selective_search(
 
     The search runs on a copy whose longest side is at most `working_side`, and `min_side` is in that copy's pixels.
     """
-    working = _resized(image, min(1.0, working_side / max(image.size)))
-    shortest = np.minimum(min_side, working.size) / working.size  # as a share, so that a thin strip keeps its boxes
-    found, scores = [], []
-    for strategy in STRATEGIES[mode]:
-        for hierarchy in _hierarchies(working, strategy):
-            shares = hierarchy.boxes / np.tile(hierarchy.boxes[-1, 2:], 2).astype(float)  # the last is the whole image
-            large = (shares[:, 2:] - shares[:, :2] >= shortest - 1e-9).all(axis=1)
-            found.append(shares[large])
-            scores.append(objectness(hierarchy)[large])
-    order = np.argsort(-np.concatenate(scores), kind="stable")
-    boxes = (np.concatenate(found)[order] * np.tile(image.size, 2)).astype(np.float32)
+    working = _shrunk(image, working_side)
+    hierarchies = list(_hierarchies(working, working_side, STRATEGIES[mode]))
+    shares = np.concatenate([_padded_shares(hierarchy) for hierarchy in hierarchies])
+    scores = np.concatenate([objectness(hierarchy) for hierarchy in hierarchies])
+    least_width, least_height = np.minimum(min_side / np.array(working.size), 1)  # the whole image always passes
+    large = np.flatnonzero((shares[:, 2] - shares[:, 0] >= least_width) & (shares[:, 3] - shares[:, 1] >= least_height))
+    boxes = shares.take(large[np.argsort(-scores[large], kind="stable")], axis=0) * np.array(image.size * 2, np.float32)
     return boxes[distinct(boxes, limit, MAX_OVERLAP[mode])]
 
 
-def _resized(image: Image.Image, scale: float) -> Image.Image:
-    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
-    return image.resize(size, Image.Resampling.BILINEAR, reducing_gap=2.0)
+def _shrunk(image: Image.Image, longest_side: float) -> Image.Image:
+    scale, thinnest = longest_side / max(image.size), min(THINNEST, math.ceil(longest_side))
+    width, height = (min(side, max(thinnest, round(side * scale))) for side in image.size)
+    return image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=2.0)
 
 
-def _hierarchies(working: Image.Image, strategy: Strategy) -> Iterator[Hierarchy]:
-    planes = strategy.colour_space(smoothed(np.asarray(_resized(working, strategy.scale))))
-    weights = edge_weights(planes)
-    labels, count = segment(weights, lightest_first(weights), float(strategy.k), strategy.min_size)
-    regions, borders = describe(labels, count, histogram_bins(planes)), find_borders(labels, count, weights)
-    for cues in strategy.similarities:
-        yield group(regions, borders, cues)
+def _hierarchies(working: Image.Image, working_side: int, strategies: list[Strategy]) -> Iterator[Hierarchy]:
+    for scale, same_scale in groupby(strategies, lambda strategy: strategy.scale):
+        rgb = rgb_planes(_shrunk(working, scale * working_side))
+        for strategy in same_scale:
+            planes = strategy.colour_space(rgb)
+            weights = edge_weights(planes)
+            labels, count = segment(weights, lightest_first(weights), float(strategy.k), strategy.min_size)
+            regions, borders = describe(labels, count, histogram_bins(planes)), find_borders(labels, count, weights)
+            yield from (group(regions, borders, cues) for cues in strategy.similarities)
+
+
+def _padded_shares(hierarchy: Hierarchy) -> Boxes:
+    """Boxes as shares of the image's sides. They grow, because an object's blurred rim joins other segments."""
+    whole_image = hierarchy.boxes[-1]
+    return ((hierarchy.boxes + PADDING) / whole_image[[2, 3, 2, 3]]).clip(0, 1)
