@@ -53,7 +53,7 @@ class _Loader(yaml.SafeLoader):
     open_nodes = 0
     values = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         self.open_nodes += 1
         _check_depth(self.open_nodes, self.peek_event().start_mark)
         node = super().compose_node(parent, index)

@@ -75,7 +75,9 @@ def _category_name(entry: Entry, path: Path) -> str:
 
 
 def _image(entry: Entry, file: str) -> RawImage:
-    image_id = int(entry["id"]) if isinstance(entry["id"], float) and entry["id"].is_integer() else entry["id"]
+    image_id = entry["id"]
+    if isinstance(image_id, float):
+        image_id = int(image_id) if image_id.is_integer() else str(image_id)
     name = entry.get("file_name") or entry.get("filename") or entry.get("coco_url") or image_id
     return RawImage(image_id, str(name), None, file, parse_size(entry.get("width"), entry.get("height")))
 
@@ -125,7 +127,7 @@ def _outline_box(polygons: object) -> list[float] | None:
 def _real_categories(categories: dict[str, Entry], used: set[str]) -> list[str]:
     """Those in use first. Unused ones stay, except Roboflow's parent of all classes and a listed background."""
     parent_of = {key: fold(str(entry.get("supercategory") or "none")) for key, entry in categories.items()}
-    parents = set(parent_of.values())
+    parents = set(parent_of.values()) - {"none"}
 
     def is_phantom(key: str) -> bool:
         name = fold(str(categories[key]["name"]))

@@ -10,7 +10,7 @@ MAX_LABEL_BYTES = 8 << 20  # the labels of one image, or a list of class names
 MAX_LIST_BYTES = 256 << 20  # a list of images
 MAX_JSON_BYTES = 2 << 30
 
-_STRAYS = (".", "__MACOSX", "@eaDir")
+_STRAYS = (".", "__MACOSX", "@eaDir", "lost+found")
 
 
 def list_folder(folder: Path | str) -> list[os.DirEntry[str]]:
@@ -35,11 +35,14 @@ def folders_in(folder: Path) -> dict[str, Path]:
 
 def walk_files(folder: Path) -> list[Path]:
     """Every file under `folder`. Links are followed, but to each folder only once."""
-    files, pending, seen = [], [folder], set()
+    files: list[Path] = []
+    pending, seen = [folder], set()
     while pending:
         current = pending.pop()
         if (real := current.resolve()) not in seen:
             seen.add(real)
+            if not os.access(current, os.R_OK):
+                raise UserError(f"The folder {current} cannot be read. Check that it exists, and its permissions.")
             for entry in list_folder(current):
                 (pending if entry.is_dir() else files).append(current / entry.name)
     return files

@@ -54,7 +54,9 @@ class ImageFinder:
 
 def _spellings(entries: list[os.DirEntry[str]]) -> dict[str, str | None]:
     """Each file under its own name, and under looser ones: None where two files share the looser name."""
-    names = [entry.name for entry in entries if not entry.is_dir()]
+    names = [
+        entry.name for entry in entries if not entry.is_dir() and not entry.name.lower().endswith((".xml", ".txt"))
+    ]
     loose: dict[str, str | None] = {}
     for name in filter(is_image, names):
         stem = name.rpartition(".")[0]

@@ -37,13 +37,13 @@ def locate_labels(source: Source, role: Role, need_images: bool) -> Source:
 
 def _narrow(source: Source, role: Role) -> Source:
     """Step from a folder to the file or subfolder in it that holds this role's labels."""
-    folder = source.path
-    if source.format in (None, "yolo") and (descriptions := find_descriptions(folder)):
+    folder, wanted = source.path, source.format
+    if wanted in (None, "yolo") and (descriptions := find_descriptions(folder)):
         return replace(source, path=descriptions[0])
-    if parts := _parts(folder, source.format):
+    if parts := _voc_lists(folder, wanted) or _coco_files(folder, wanted) or _split_folders(folder):
         part = replace(source, path=pick_split(parts, role, source.split, folder), split=None)
         return _narrow(part, role) if part.path.is_dir() else part
-    if folder.name.lower() in ("jpegimages", "images") and source.format != "yolo" and not files_in(folder, ".xml"):
+    if folder.name.lower() in ("jpegimages", "images") and wanted != "yolo" and _folder_format(folder) is None:
         siblings = folders_in(folder.absolute().parent)
         for name in LABEL_FOLDERS:
             if name in siblings and files_in(siblings[name], ".xml"):
@@ -51,28 +51,30 @@ def _narrow(source: Source, role: Role) -> Source:
     return source
 
 
-def _parts(folder: Path, wanted: Format | None) -> dict[str, Path]:
-    """The splits that a folder offers, by name."""
+def _voc_lists(folder: Path, wanted: Format | None) -> dict[str, Path]:
+    image_sets = folders_in(folder).get("imagesets")
+    if image_sets is None or wanted not in (None, "voc"):
+        return {}
+    lists = {path.stem: path for path in files_in(folders_in(image_sets).get("main", image_sets), ".txt")}
+    return {name: path for name, path in lists.items() if name.partition("_")[2] not in lists}  # not `cat_train.txt`
+
+
+def _coco_files(folder: Path, wanted: Format | None) -> dict[str, Path]:
+    files = files_in(folder, ".json") + files_in(folders_in(folder).get("annotations", folder), ".json")
+    if not files or (wanted or _folder_format(folder)) not in (None, "coco"):
+        return {}
+    instances = [path for path in files if path.name.startswith("instances")]  # not captions or keypoints
+    return {path.stem: path for path in instances or files}
+
+
+def _split_folders(folder: Path) -> dict[str, Path]:
+    """`train` and `valid`, directly or under `annotations` or `images`, unless the folder has labels of its own."""
+    if files_in(folder, ".xml") or any(map(label_file, files_in(folder, *IMAGE_SUFFIXES))):
+        return {}
     folders = folders_in(folder)
-    if wanted in (None, "voc") and "imagesets" in folders:
-        main = folders_in(folders["imagesets"]).get("main", folders["imagesets"])
-        lists = {path.stem: path for path in files_in(main, ".txt")}
-        if lists:  # `cat_train.txt` beside `train.txt` is a per-class file
-            return {
-                name: path for name, path in lists.items() if "_" not in name or name.rpartition("_")[2] not in lists
-            }
-    if wanted == "coco" or (wanted is None and not files_in(folder, ".xml")):
-        files = files_in(folder, ".json") + (
-            files_in(folders["annotations"], ".json") if "annotations" in folders else []
-        )
-        files = [path for path in files if path.name != "notes.json"]  # Label Studio's note in a YOLO export
-        files = [path for path in files if path.name.startswith("instances")] or files
-        if files and (wanted or _folder_format(folder) is None):
-            return {path.stem: path for path in files}
-    if not files_in(folder, ".xml", *IMAGE_SUFFIXES):
-        for holder in folders, folders_in(folders["images"]) if "images" in folders else {}:
-            if splits := {name: path for name, path in holder.items() if is_split_name(name)}:
-                return splits
+    for holder in filter(None, (folder, folders.get("annotations"), folders.get("images"))):
+        if splits := {name: path for name, path in folders_in(holder).items() if is_split_name(name)}:
+            return splits
     return {}
 
 

@@ -1,6 +1,7 @@
 """Sets labels against their images: the right frame, and boxes that lie inside it and have an area."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,25 +28,17 @@ def as_stated(labels: RawSet, classes: ClassList) -> Iterator[Annotations]:
 def mended(labels: RawSet, classes: ClassList) -> Iterator[Annotations]:
     """The images that can be trained on. What is wrong goes to `labels.problems`."""
     _refuse_fractions(labels)
+    _report_shared_files(labels)
     found = [(image, image.path) for image in labels.images if image.path]
     for (image, path), facts in zip(found, survey_images([path for _, path in found]), strict=True):
         if isinstance(facts, UserError):
             labels.refuse("unreadable image", path, str(facts))
         elif orientation := _label_orientation(image, facts, labels):
             size = (facts.width, facts.height) if orientation == 1 else (facts.height, facts.width)
-            objects = [_fit(item, size, image, labels) for item in classes.keep_known(image, labels)]
-            boxes, *others = _columns(list(filter(None, objects)), classes)
-            boxes = boxes if orientation == 1 else _turn_upright(boxes, orientation, facts)
-            yield Annotations(
-                image.image_id,
-                path,
-                facts.width,
-                facts.height,
-                boxes,
-                *others,
-                digest=facts.digest,
-                label_orientation=orientation,
-            )
+            objects = [kept for item in classes.keep_known(image, labels) if (kept := _fit(item, size, image, labels))]
+            columns = _columns(objects, classes)
+            result = Annotations(image.image_id, path, facts.width, facts.height, *columns, digest=facts.digest)
+            yield result if orientation == 1 else _turn_upright(result, orientation)
     _refuse_many_reversed(labels)
 
 
@@ -73,7 +66,7 @@ def _label_orientation(image: RawImage, facts: ImageFacts, labels: RawSet) -> in
         labels.note("boxes turned with a rotated image", str(image.path), message)
         return facts.orientation
     message = (
-        f"The labels are for a {image.size[0]}×{image.size[1]} image, but {image.path} is {facts.width}×{facts.height}. "
+        f"The labels are for {image.size[0]}×{image.size[1]} pixels, but {image.path} is {facts.width}×{facts.height}. "
         "Use the image that was labelled or, if the boxes fit this one, correct the declared size."
     )
     labels.refuse("declared size differs from the image's", image.label_file, message)
@@ -103,14 +96,24 @@ def _fit(item: RawObject, size: tuple[int, int], image: RawImage, labels: RawSet
     return inside if kept else None
 
 
-def _turn_upright(boxes: NDArray, orientation: int, facts: ImageFacts) -> NDArray:
+def _turn_upright(image: Annotations, orientation: int) -> Annotations:
     """Each sideways orientation is a transposition, then a flip of neither, one or both axes."""
-    boxes = boxes[:, [1, 0, 3, 2]].copy(order="C")
+    boxes = image.boxes[:, [1, 0, 3, 2]].copy(order="C")
     if orientation in (6, 7):
-        boxes[:, [0, 2]] = facts.width - boxes[:, [2, 0]]
+        boxes[:, [0, 2]] = image.width - boxes[:, [2, 0]]
     if orientation in (7, 8):
-        boxes[:, [1, 3]] = facts.height - boxes[:, [3, 1]]
-    return boxes
+        boxes[:, [1, 3]] = image.height - boxes[:, [3, 1]]
+    return replace(image, boxes=boxes, label_orientation=orientation)
+
+
+def _report_shared_files(labels: RawSet) -> None:
+    """Two names that lead to one file mean that a loose match took the wrong image for one of them."""
+    first: dict[str, RawImage] = {}
+    for image in labels.images:
+        if (other := first.setdefault(str(image.path), image)) is not image:
+            report = labels.note if other.name == image.name else labels.refuse
+            message = f"'{image.name}' and '{other.name}' of {other.label_file} both lead to {image.path}. Keep one."
+            report("image labelled twice", image.label_file, message)
 
 
 def _refuse_many_reversed(labels: RawSet) -> None:
@@ -118,7 +121,7 @@ def _refuse_many_reversed(labels: RawSet) -> None:
     total = sum(len(image.objects) for image in labels.images)
     if len(files) >= 3 and len(files) > 0.1 * total:
         message = (
-            f"{len(files)} of {total} boxes end before they start. Are x, y, width, height (xywh) and corners mixed up? "
+            f"{len(files)} of {total} boxes end before they start. Are sizes (xywh) and corners mixed up? "
             "VOC takes corners, COCO xywh, and YOLO the centre and size."
         )
         labels.refuse("many reversed boxes", files[0], message)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from fastrcnn.data.classes import ClassList
 from fastrcnn.data.coco import read_coco
@@ -9,7 +10,7 @@ from fastrcnn.data.labels import RawSet, Role, Source
 from fastrcnn.data.layout import locate_labels
 from fastrcnn.data.mending import as_stated, mended
 from fastrcnn.data.problems import describe, stop_on_fatal, summarise_problems
-from fastrcnn.data.splits import hold_out, shared_images
+from fastrcnn.data.splits import hold_out, is_split_name, shared_images
 from fastrcnn.data.voc import read_voc
 from fastrcnn.data.yolo import read_yolo
 from fastrcnn.errors import UserError
@@ -54,6 +55,8 @@ def _read_source(source: Source, role: Role, need_images: bool) -> RawSet:
     if not labels.images and not any(problem.fatal for problem in labels.problems):
         cause = describe(labels.problems[0]) if labels.problems else f"Check data.{role}."
         raise UserError(f"{located.path} has no labelled images. {cause}")
+    if located.path != Path(source.path).expanduser() and not source.split and is_split_name(located.path.stem):
+        labels.note("one split of a folder used", source.path, f"data.{role} is read from {located.path} alone.")
     return labels
 
 
