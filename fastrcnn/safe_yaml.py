@@ -8,7 +8,7 @@ from fastrcnn.errors import UserError
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 50
-MAX_VALUES = 200_000  # with every alias expanded
+MAX_VALUES = 100_000  # as written, and again with every alias expanded
 
 _CORE = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {
@@ -44,29 +44,27 @@ def _refusal(problem: str, mark: yaml.Mark) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
-def _check_depth(depth: int, mark: yaml.Mark) -> None:
+def _check_limits(depth: int, values: int, mark: yaml.Mark) -> None:
     if depth > MAX_DEPTH:
         raise _refusal(f"the nesting is deeper than the limit of {MAX_DEPTH} levels", mark)
+    if values > MAX_VALUES:
+        raise _refusal(f"with aliases expanded there are more values than the limit of {MAX_VALUES:,}", mark)
 
 
 class _Loader(yaml.SafeLoader):
-    open_nodes = 0
-    values = 0
+    open_nodes = composed = built = 0
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         self.open_nodes += 1
-        _check_depth(self.open_nodes, self.peek_event().start_mark)
+        self.composed += 1
+        _check_limits(self.open_nodes, self.composed, self.peek_event().start_mark)
         node = super().compose_node(parent, index)
         self.open_nodes -= 1
         return node
 
     def build(self, node: yaml.Node, depth: int) -> object:
-        _check_depth(depth, node.start_mark)  # aliases can nest deeper than the text does
-        self.values += 1
-        if self.values > MAX_VALUES:
-            raise _refusal(
-                f"with aliases expanded there are more values than the limit of {MAX_VALUES:,}", node.start_mark
-            )
+        self.built += 1
+        _check_limits(depth, self.built, node.start_mark)  # aliases can go deeper and wider than the text does
         if node.tag not in _PLAIN_TAGS:
             raise _refusal(f"the tag {node.tag} is not allowed", node.start_mark)
         if isinstance(node, yaml.MappingNode):

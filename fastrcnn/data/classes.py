@@ -16,14 +16,14 @@ class ClassList:
         self.counts = Counter(item.name for labels in sets for image in labels.images for item in image.objects)
         spellings = {*self.counts, *(name for labels in sets for name in labels.declared)}
         commonest_last = sorted(spellings, key=lambda name: (self.counts[name], _tidy(name)))
-        found = {fold(name): _tidy(name) for name in commonest_last}
+        found = {_identity(name): _tidy(name) for name in commonest_last}
         self.names = tuple(found[key] for key in sorted(found)) if given is None else tuple(given)
         numbers: dict[str, int] = {}
         for number, name in enumerate(self.names, 1):
-            if numbers.setdefault(fold(name), number) != number:
+            if numbers.setdefault(_identity(name), number) != number:
                 raise UserError(f"The list of classes has '{name}' twice (case and padding don't count). Remove one.")
-        self._labels = {name: numbers.get(fold(name), 0) for name in spellings}
-        self.twins = {name: found[fold(name)] for name in self.counts if _tidy(name) != found[fold(name)]}
+        self._labels = {name: numbers.get(_identity(name), 0) for name in spellings}
+        self.twins = {name: found[_identity(name)] for name in self.counts if _tidy(name) != found[_identity(name)]}
 
     def label(self, name: str) -> int:
         """1 to K, or 0 for a class that is not on the list."""
@@ -47,5 +47,10 @@ class ClassList:
 
 
 def _tidy(name: str) -> str:
-    """Also replaces the lone surrogates that JSON can spell, which could not be printed or saved."""
-    return unicodedata.normalize("NFC", " ".join(name.split())).encode(errors="replace").decode()
+    """Without control characters and lone surrogates, which JSON can spell but terminals and files cannot take."""
+    text = "".join(" " if unicodedata.category(letter) in ("Cc", "Cs") else letter for letter in name)
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def _identity(name: str) -> str:
+    return fold(_tidy(name))

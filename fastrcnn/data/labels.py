@@ -71,7 +71,7 @@ def parse_flag(value: object, what: str) -> bool:
     if not value:
         return False
     word = str(value).strip().lower()
-    if word in ("1", "1.0", "true", "yes", "y", "difficult"):
+    if word in ("1", "1.0", "2", "true", "yes", "y", "difficult"):
         return True
     if word in ("", "0", "0.0", "false", "no", "n", "none", "unspecified", "unknown", "easy"):
         return False

@@ -61,6 +61,9 @@ def _voc_lists(folder: Path, wanted: Format | None) -> dict[str, Path]:
 
 def _coco_files(folder: Path, wanted: Format | None) -> dict[str, Path]:
     files = files_in(folder, ".json") + files_in(folders_in(folder).get("annotations", folder), ".json")
+    if files:  # one JSON file an image is LabelMe's or CreateML's form
+        stems = {path.stem for path in files_in(folder, *IMAGE_SUFFIXES)}
+        files = [path for path in files if path.stem not in stems]
     if not files or (wanted or _folder_format(folder)) not in (None, "coco"):
         return {}
     instances = [path for path in files if path.name.startswith("instances")]  # not captions or keypoints

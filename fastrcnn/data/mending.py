@@ -77,7 +77,7 @@ def _fit(item: RawObject, size: tuple[int, int], image: RawImage, labels: RawSet
     """The object in pixels and inside the image, or None if nothing is left of it."""
     width, height = size
     if labels.format == "yolo":  # rounding undoes that of the fractions, so that whole pixels come back whole
-        pixels = [round(value * side, 2) for value, side in zip(item[1:5], size * 2, strict=True)]
+        pixels = [round(100 * value * side) / 100 for value, side in zip(item[1:5], size * 2, strict=True)]
         item = item._replace(x1=pixels[0], y1=pixels[1], x2=pixels[2], y2=pixels[3])
     x1, y1, x2, y2 = item[1:5]
     if x1 >= 0 and y1 >= 0 and x2 <= width and y2 <= height and x2 - x1 > 0.01 and y2 - y1 > 0.01:

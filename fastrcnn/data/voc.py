@@ -137,7 +137,8 @@ def _read_file(file: Path, image_id: str, labels: RawSet) -> RawImage | None:
     image = RawImage(image_id, (root.findtext("filename") or "").strip() or image_id, None, str(file), size)
     for number, element in enumerate(root.findall("object") or root.findall("objects/object"), 1):
         try:
-            image.objects.append(_read_object(element))
+            if len(element):  # some tools write an empty <object/> for a background image
+                image.objects.append(_read_object(element))
         except ValueError as error:
             labels.refuse("unreadable object", file, f"Object {number}: {error}. Correct it or remove it.")
     return image

@@ -10,7 +10,7 @@ from fastrcnn.data.labels import RawImage, RawObject, RawSet, Role, Source, pars
 from fastrcnn.data.yolo_description import Description, describe_source
 from fastrcnn.errors import UserError
 
-_LARGEST_FRACTION = 2  # a box may overhang the border, but a value past this is in pixels
+_LARGEST_FRACTION = 1.9  # a box may overhang the border, but larger values are pixels or keypoint flags
 
 
 def read_yolo(source: Source, role: Role, need_images: bool) -> RawSet:

@@ -17,6 +17,7 @@ SAME = {
     "nulls": coco_json(annotation={"id": 0, "area": None, "iscrowd": None}),
     "no size": coco_json(images=[{"id": 1, "file_name": "a.jpg", "width": None}]),
     "outline only": coco_json(annotation={"bbox": [], "segmentation": [[10, 20, 50, 30, 30, 60]]}),
+    "control character": coco_json(categories=[{"id": 1, "name": "cat\0"}]),
     "backslashes": coco_json(r"C:\Users\me\a.jpg"),
     "other case": coco_json("A.JPG"),
 }

@@ -60,6 +60,7 @@ def test_unusable_sources(tmp_path):
     for path, options, words in [
         (tmp_path / "absent", {}, "does not exist"),
         (picture(tmp_path / "x/a.jpg").parent, {}, "no labels"),
+        (write(picture(tmp_path / "labelme/a.jpg").with_suffix(".json"), "{}").parent, {}, "no labels"),
         (write(tmp_path / "a.csv", "x"), {}, "no labels"),
         (write(tmp_path / "cvat/annotations.xml", "<annotations><image/></annotations>"), {}, "export them as"),
         (folder_of(tmp_path / "y"), {"images": tmp_path / "absent"}, "data.train.images"),

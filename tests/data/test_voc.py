@@ -28,6 +28,7 @@ SAME = {
     "blank size": voc_xml(voc_object(), size=("", "Unspecified")),
     "stale names": voc_xml(voc_object(), head=r"<filename>old.png</filename><path>C:\x\old.png</path>"),
     "filename of the labels": voc_xml(voc_object(), head="<filename>a.xml</filename>"),
+    "empty object": voc_xml("<object/>", voc_object()),
     "part first": voc_xml(voc_object(before=PART)),
     "attribute first": voc_xml(voc_object(before="<attribute><name>colour</name></attribute>")),
 }

@@ -66,6 +66,7 @@ def test_fractions_are_of_the_upright_image(read_yolo, tmp_path):
     ("row", "words"),
     [
         ("0 30 40 40 40", "not a fraction"),
+        (f"0 {YOLO_BOX} 0.9 0.9 2 0.1 0.1 2", "not a fraction"),
         (f"1 {YOLO_BOX}", "class 1 is not among"),
         (f"-1 {YOLO_BOX}", "whole number"),
         ("0 0,3 0,5 0,4 0,5", "'0,3'"),
