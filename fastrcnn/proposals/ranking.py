@@ -1,5 +1,7 @@
 """Put the boxes of many hierarchies in one order."""
 
+import math
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -8,12 +10,16 @@ from fastrcnn.proposals.grouping import Hierarchy
 from fastrcnn.proposals.regions import CONTRAST, LENGTH, Floats
 from fastrcnn.structures import Boxes
 
+PHOTO_SIDE = 400  # of the working copies that the weights below were chosen on
+SMALL_OBJECT_AREA = 48**2  # in working pixels
+AREA_WEIGHT = 0.45
+
 
 def objectness(hierarchy: Hierarchy) -> Floats:
     """How much each region looks like an object.
 
-    The weights are a logistic fit on VOC07 trainval and COCO photos, rounded, with that of area halved so that small
-    objects get their share of the boxes.
+    The weights began as a logistic fit on VOC07 trainval and COCO photos, and were then moved in favour of small,
+    compact objects.
     """
     x1, y1, x2, y2 = hierarchy.boxes.T
     width, height = x2 - x1, y2 - y1
@@ -21,11 +27,38 @@ def objectness(hierarchy: Hierarchy) -> Floats:
     image_sides_touched = np.sum([x1 == 0, y1 == 0, x2 == x2[-1], y2 == y2[-1]], axis=0, dtype=np.float32)
     return (
         2.5 * np.log(contrast)
-        + 0.42 * np.log(width * height / hierarchy.sizes[-1])
-        + 0.9 * hierarchy.sizes / (width * height)
-        - 0.25 * np.log(width / height) ** 2
+        + 2.0 * hierarchy.sizes / (width * height)
+        + AREA_WEIGHT * np.log(width * height / hierarchy.sizes[-1])
+        - 0.35 * np.log(width / height) ** 2
         - 0.7 * image_sides_touched
     )
+
+
+def best_first(scores: Floats, shares: Boxes, working_size: tuple[int, int]) -> NDArray[np.intp]:
+    """The order of boxes that are given as shares of the image's sides.
+
+    A large working copy is asked for to find small objects, which its countless large boxes would crowd out. There an
+    order that marks large boxes down is dealt in with the plain one, two for one.
+    """
+    order = np.argsort(-scores, kind="stable")
+    if (zoom := _zoom(working_size)) == 0:
+        return order
+    areas = (shares[:, 2] - shares[:, 0]) * (shares[:, 3] - shares[:, 1]) * math.prod(working_size)
+    penalties = zoom * AREA_WEIGHT * np.log(np.maximum(areas / SMALL_OBJECT_AREA, 1))
+    turns, places = np.empty(len(order), np.intp), np.arange(len(order))
+    turns[np.argsort(penalties - scores, kind="stable")] = places
+    turns[order] = np.minimum(turns[order], 2 * places)
+    return np.argsort(turns, kind="stable")
+
+
+def duplicate_overlap(limit: int, working_size: tuple[int, int]) -> float:
+    """The IoU above which the worse of two boxes goes. Many boxes may lie closer; a large image spreads them out."""
+    overlap = 0.8 + 0.05 * math.log(max(limit / 2000, 1)) - 0.07 * _zoom(working_size)
+    return min(max(overlap, 0.7), 0.9)
+
+
+def _zoom(working_size: tuple[int, int]) -> float:
+    return math.log(max(*working_size, PHOTO_SIDE) / PHOTO_SIDE)
 
 
 @njit(nogil=True, cache=True, fastmath=True)

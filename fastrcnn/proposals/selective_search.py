@@ -10,12 +10,12 @@ from PIL import Image
 
 from fastrcnn.proposals.features import ColourSpace, histogram_bins, hsv, lab, rgb_planes, rgi
 from fastrcnn.proposals.grouping import Hierarchy, Similarity, group
-from fastrcnn.proposals.ranking import distinct, objectness
+from fastrcnn.proposals.ranking import best_first, distinct, duplicate_overlap, objectness
 from fastrcnn.proposals.regions import describe, find_borders
 from fastrcnn.proposals.segmentation import edge_weights, lightest_first, segment
 from fastrcnn.structures import Boxes
 
-VERSION = 2  # part of the cache key: raise it whenever the same pixels would give other boxes
+VERSION = 3  # part of the cache key: raise it whenever the same pixels would give other boxes
 WORKING_SIDE = 400
 MIN_SIDE = 8.0
 THINNEST = 32  # shrinking stops here along each axis, so that a long strip keeps some detail across it
@@ -52,7 +52,6 @@ STRATEGIES = {
         for colour_space in (lab, hsv, rgi)
     ],
 }
-MAX_OVERLAP = {"fast": 0.8, "quality": 0.88}  # IoU above which the worse of two boxes is a duplicate
 
 
 def selective_search(
@@ -72,8 +71,9 @@ def selective_search(
     scores = np.concatenate([objectness(hierarchy) for hierarchy in hierarchies])
     least_width, least_height = np.minimum(min_side / np.array(working.size), 1)  # the whole image always passes
     large = np.flatnonzero((shares[:, 2] - shares[:, 0] >= least_width) & (shares[:, 3] - shares[:, 1] >= least_height))
-    boxes = shares.take(large[np.argsort(-scores[large], kind="stable")], axis=0) * np.array(image.size * 2, np.float32)
-    return boxes[distinct(boxes, limit, MAX_OVERLAP[mode])]
+    shares = shares.take(large, axis=0)
+    boxes = shares.take(best_first(scores[large], shares, working.size), axis=0) * np.array(image.size * 2, np.float32)
+    return boxes[distinct(boxes, limit, duplicate_overlap(limit, working.size))]
 
 
 def _shrunk(image: Image.Image, longest_side: float) -> Image.Image:

@@ -83,3 +83,14 @@ def test_the_most_similar_neighbours_merge_first_in_each_grouping(planes):
     segments = [box_of(labels == label) for label in range(count)]
     for cues in [Similarity(1.0, 0.7, 3.0, 2.0, 0.5, 1.5), Similarity(size=2.0, border=1.0)]:
         assert group(regions, borders, cues).boxes.tolist() == [*segments, *literal_merges(planes, labels, cues)]
+
+
+def test_a_background_absorbs_its_many_islands_together():
+    planes = np.zeros((3, 80, 80), np.float32)
+    planes[:, 1::4, 1::4] = 200
+    weights = edge_weights(planes)
+    labels, count = segment(weights, lightest_first(weights), 10.0, 1)
+    regions, borders = describe(labels, count, histogram_bins(planes)), find_borders(labels, count, weights)
+    hierarchy = group(regions, borders, Similarity(colour=1.0, size=1.0))
+    assert hierarchy.sizes[count:].tolist() == list(range(80 * 80 - 399, 80 * 80 + 1))
+    assert np.count_nonzero(hierarchy.outlines[count:, 0]) == 1  # it compared its neighbours once, not 400 times
