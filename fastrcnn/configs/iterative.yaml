@@ -1,0 +1,4 @@
+# Iterative regression: `custom`, with its one head applied three times at test.
+extends: custom
+test:
+  iterations: 3

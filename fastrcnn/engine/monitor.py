@@ -1,0 +1,72 @@
+"""Follows the training steps: reports their progress, and stops a run that diverges."""
+
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fastrcnn.config.schema import TrainConfig, settled
+from fastrcnn.console import say
+from fastrcnn.engine import distributed
+from fastrcnn.engine.curves import Curves
+from fastrcnn.engine.examples import Example
+from fastrcnn.engine.optimizer import learning_rate
+from fastrcnn.errors import UserError
+from fastrcnn.modeling.loss import Losses
+
+SECONDS_BETWEEN_LINES = 10
+
+
+class _Step(NamedTuple):
+    number: int
+    images: list[Path]
+    figures: dict[str, Tensor]
+    ious: list[Tensor]
+
+
+class Monitor:
+    """Figures stay on the device until `report`, so that a GPU is waited for only then."""
+
+    def __init__(self, config: TrainConfig, curves: Curves) -> None:
+        self.config, self.curves = config, curves
+        self._steps: list[_Step] = []
+        self._started = time.perf_counter()
+        self._last_line = float("-inf")
+
+    def record(self, step: int, batch: Sequence[Example], losses: Losses) -> None:
+        self._steps.append(_Step(step, [example.annotations.path for example in batch], losses.figures, losses.ious))
+
+    def report(self) -> None:
+        """Sum up the steps since the last report."""
+        steps, self._steps = self._steps, []
+        table = distributed.mean(torch.stack([torch.stack(list(step.figures.values())) for step in steps])).cpu()
+        for step, row in zip(steps, table, strict=True):
+            if not row.isfinite().all():
+                raise self.divergence(step.number, step.images)
+        number, now = steps[-1].number, time.perf_counter()
+        seconds, self._started = (now - self._started) / len(steps), now
+        figures = dict(zip(steps[0].figures, table.mean(dim=0).tolist(), strict=True))
+        figures |= {"lr": learning_rate(self.config, number - 1), "seconds_per_step": seconds}
+        self.curves.add_training(
+            number, figures, [torch.cat(stage) for stage in zip(*(s.ious for s in steps), strict=True)]
+        )
+        total = settled(self.config.steps)
+        if now - self._last_line >= SECONDS_BETWEEN_LINES or number == total:
+            self._last_line, eta = now, timedelta(seconds=round((total - number) * seconds))
+            say(
+                f"step {number}/{total}  loss {figures['loss']:.3f}  lr {figures['lr']:.2g}  {seconds:.3f} s/step  ETA {eta}"
+            )
+
+    def restart_clock(self) -> None:
+        self._started = time.perf_counter()
+
+    def divergence(self, step: int, images: Sequence[Path]) -> UserError:
+        return UserError(
+            f"Training diverged at step {step}, with lr {learning_rate(self.config, step - 1):.3g}, on "
+            f"{', '.join(map(str, images))}. Lower train.lr or set train.clip_norm, then --resume: "
+            "the last good checkpoint is untouched."
+        )

@@ -1,0 +1,54 @@
+"""The optimiser and its learning-rate schedule."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import SGD, AdamW, Optimizer
+
+from fastrcnn.config.schema import TrainConfig, settled
+from fastrcnn.modeling.network import FastRCNN
+
+
+def build_optimizer(model: FastRCNN, config: TrainConfig, fused: bool = True) -> Optimizer:
+    grouped: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
+    # A later stage's loss weighs half as much, to spare the shared layers; its own layers make that up.
+    for part, scale in [(model.backbone, 1), *((stage, 2**index) for index, stage in enumerate(model.stages))]:
+        for weight in part.parameters():
+            if weight.requires_grad:
+                key = (scale * config.bias_lr_scale, 0.0) if weight.ndim == 1 else (scale, config.weight_decay)
+                grouped[key].append(weight)
+    groups = [{"params": own, "lr_scale": scale, "weight_decay": decay} for (scale, decay), own in grouped.items()]
+    if config.optimizer == "adamw":
+        return AdamW(groups, config.lr, betas=(config.momentum, 0.999), fused=fused)
+    optimizer = SGD(groups, config.lr, momentum=config.momentum, fused=fused)
+    for own in grouped.values() if config.momentum else ():
+        for weight in own:  # fused SGD leaves these uninitialised if fp16 overflows on the first step
+            optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+    return optimizer
+
+
+def learning_rate(config: TrainConfig, step: int) -> float:
+    """The rate for the update that follows `step` finished ones."""
+    steps = settled(config.steps)
+    warmth = min(1.0, (step + 1) / max(1.0, config.warmup * steps))
+    if config.schedule == "cosine":
+        return config.lr * warmth * (1 + math.cos(math.pi * step / steps)) / 2
+    return config.lr * warmth * 0.1 ** sum(step >= round(drop * steps) for drop in config.lr_drops)
+
+
+def optimizer_state(model: FastRCNN, optimizer: Optimizer) -> dict[str, dict[str, Any]]:
+    """By weight name, and without the settings: on a resume those come from the config."""
+    return {name: optimizer.state[weight] for name, weight in model.named_parameters() if weight in optimizer.state}
+
+
+def restore_optimizer(model: FastRCNN, optimizer: Optimizer, state: dict[str, dict[str, Any]]) -> None:
+    for name, saved in state.items():
+        weight = model.get_parameter(name)
+        # A fused optimiser is silently wrong unless its state has the weight's memory layout.
+        optimizer.state[weight] = {
+            key: torch.empty_like(weight).copy_(value) if value.ndim else value.to(weight.device, copy=True)
+            for key, value in saved.items()
+        }

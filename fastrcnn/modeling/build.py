@@ -1,0 +1,59 @@
+"""Builds the network that a config describes."""
+
+import torch
+from torch import nn
+
+from fastrcnn.config.schema import ModelConfig
+from fastrcnn.modeling.backbone import Backbone
+from fastrcnn.modeling.network import FastRCNN, WarpedRCNN
+from fastrcnn.modeling.poolers import Pooler
+from fastrcnn.modeling.stage import HeadKinds, Stage
+from fastrcnn.modeling.timm_backbone import load_timm_model, pretrained_fc_layers, timm_backbone
+from fastrcnn.ops.box_coder import BoxCoder
+from fastrcnn.ops.roi_pooling import roi_align, roi_pool
+
+SPP_GRIDS = (1, 2, 3, 6)
+# The nearest area to this is the FPN paper's rule: the level on which a box's side spans 14 to 28 cells.
+FPN_IDEAL_CELLS = (14**2 + 28**2) / 2
+
+
+def build_network(config: ModelConfig, classes: int, kinds: HeadKinds | None = None) -> FastRCNN:
+    kinds = kinds or HeadKinds(regressor="learned" if config.box.weight else "none")
+    source = load_timm_model(config.backbone, config.weights)
+    fc_layers = pretrained_fc_layers(source) if config.head_width is None else None
+    backbone = timm_backbone(source, config.stride, config.frozen_stages, config.neck, config.neck_width)
+    pooler = _build_pooler(config, backbone)
+    features, width = pooler.bins * backbone.channels, fc_layers[1].out_channels if fc_layers else config.head_width
+    stages = [
+        Stage(features, classes, width or 1024, config.dropout, tuple(stage.iou), _coder(config, index, classes), kinds)
+        for index, stage in enumerate(config.stages)
+    ]
+    if fc_layers and not kinds.ranks and fc_layers[0].weight[0].numel() == features:
+        for stage in stages:
+            _copy_convolution(fc_layers[0], stage.fc6)
+            _copy_convolution(fc_layers[1], stage.fc7)
+    if config.pooler.kind == "warp":
+        return WarpedRCNN(backbone, pooler, stages, config.pooler.warp_side)
+    return FastRCNN(backbone, pooler, stages)
+
+
+def _build_pooler(config: ModelConfig, backbone: Backbone) -> Pooler:
+    return Pooler(
+        roi_align if config.pooler.kind == "align" else roi_pool,
+        SPP_GRIDS if config.pooler.kind == "pyramid" else (config.pooler.size,),
+        config.pooler.context,
+        FPN_IDEAL_CELLS if config.neck == "fpn" else (224 / backbone.strides[0]) ** 2,
+    )
+
+
+def _coder(config: ModelConfig, index: int, classes: int) -> BoxCoder:
+    fixed = config.stages[index].stds or tuple(std / (index + 1) for std in (0.1, 0.1, 0.2, 0.2))
+    stds = (1.0,) * 4 if config.box.standardise == "off" else fixed
+    return BoxCoder(classes + 1 if config.box.class_specific else 1, stds, config.box.targets)
+
+
+@torch.no_grad()
+def _copy_convolution(conv: nn.Conv2d, linear: nn.Module) -> None:
+    weight = conv.weight.permute(0, 2, 3, 1)  # pooled features have their channels last
+    linear.get_parameter("weight").view(weight.shape).copy_(weight)
+    linear.get_parameter("bias").copy_(conv.get_parameter("bias"))

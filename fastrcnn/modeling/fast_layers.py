@@ -1,0 +1,99 @@
+"""Rewrites of layers that give the same result in less time."""
+
+import copy
+from itertools import pairwise
+from typing import TypeVar
+
+import torch
+from timm.layers import Attention
+from torch import Tensor, nn
+from torch.nn import functional
+
+AnyModule = TypeVar("AnyModule", bound=nn.Module)
+
+
+class FoldedConv(nn.Module):
+    """A convolution and its frozen batch norm as one.
+
+    The norm scales the weights on each call, not once, so that training takes the steps it would take unfolded.
+    """
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> None:
+        super().__init__()
+        assert norm.running_var is not None and norm.running_mean is not None
+        scale = norm.weight.detach() / (norm.running_var + norm.eps).sqrt()
+        self.conv = conv
+        self.register_buffer("scale", scale.view(-1, 1, 1, 1))
+        self.register_buffer("shift", norm.bias.detach() - norm.running_mean * scale)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        conv = self.conv
+        weight = conv.weight * self.scale
+        return functional.conv2d(inputs, weight, self.shift, conv.stride, conv.padding, conv.dilation, conv.groups)
+
+    def baked(self) -> nn.Conv2d:
+        conv = copy.deepcopy(self.conv)
+        conv.weight, conv.bias = nn.Parameter(conv.weight.detach() * self.scale), nn.Parameter(self.shift)
+        return conv
+
+
+def fold_batch_norms(model: nn.Module) -> None:
+    """Fold each norm into the convolution listed before it, which in a ResNet is the one that feeds it."""
+    for parent in list(model.modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+            if type(norm) is nn.BatchNorm2d:
+                norm.requires_grad_(False)
+                if type(conv) is nn.Conv2d and conv.bias is None:
+                    setattr(parent, conv_name, FoldedConv(conv, norm))
+                    setattr(parent, norm_name, nn.Identity())
+
+
+class Float32Linear(nn.Linear):
+    """A layer that stays in float32 under mixed precision: bf16 has too few digits for scores and boxes."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        with torch.autocast(inputs.device.type, enabled=False):
+            return super().forward(inputs.float())
+
+
+class HeadByHeadAttention(Attention):
+    """Plain matrix products, one head at a time: torch's fused CPU kernel is several times slower in bf16."""
+
+    def forward(self, x: Tensor, *args: object, **kwargs: object) -> Tensor:
+        masked = any(option is not None and option is not False for option in (*args, *kwargs.values()))
+        if masked or x.device.type != "cpu" or torch.is_grad_enabled() or not torch.is_autocast_enabled("cpu"):
+            return super().forward(x, *args, **kwargs)  # type: ignore[arg-type]
+        queries, keys, values = self.qkv(x).unflatten(2, (3, self.num_heads, -1)).permute(2, 0, 3, 1, 4)
+        queries, keys, values = self.q_norm(queries) * self.scale, self.k_norm(keys), values.contiguous()
+        heads = [
+            (queries[:, head] @ keys[:, head].contiguous().mT).softmax(dim=-1) @ values[:, head]
+            for head in range(self.num_heads)
+        ]
+        return self.proj(self.norm(torch.cat(heads, dim=2)))
+
+
+def use_fast_attention(model: nn.Module) -> None:
+    for layer in model.modules():
+        if type(layer) is Attention and getattr(layer, "gate", None) is None:
+            layer.__class__ = HeadByHeadAttention
+
+
+def for_inference(module: AnyModule, dtype: torch.dtype, *, frozen_only: bool = False) -> AnyModule:
+    """A twin that can't train, with norms baked in and weights cast once instead of on every call.
+
+    What is not cast shares its memory with `module`. With `frozen_only`, that is every layer that trains.
+    """
+    shared = {id(weight): nn.Parameter(weight.detach(), weight.requires_grad) for weight in module.parameters()}
+    twin = copy.deepcopy(module, shared)
+    for parent in twin.modules():
+        for name, layer in list(parent.named_children()):
+            if frozen_only and any(weight.requires_grad for weight in layer.parameters()):
+                continue
+            if isinstance(layer, FoldedConv):
+                setattr(parent, name, layer.baked().to(dtype))
+            elif type(layer) in (nn.Conv2d, nn.Linear):
+                layer.to(dtype)
+    return twin.eval().requires_grad_(False)

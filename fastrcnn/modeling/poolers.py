@@ -1,0 +1,60 @@
+"""Poolers: each turns an image's feature maps and (R, 4) boxes into (R, F) features, laid out as rows, columns, channels."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torchvision.ops import box_area
+
+from fastrcnn.ops.box_coder import grow
+from fastrcnn.ops.roi_pooling import roi_align, roi_pool, round_to_cells
+
+
+class EncodedImage(NamedTuple):
+    """One image after the backbone. It has L maps: one, a pyramid's levels, or one for each test scale."""
+
+    maps: list[Tensor]  # each (1, C, H, W)
+    cells_per_pixel: Tensor  # (L, 4) what turns a box in the full-size image into cells of each map
+    size: Tensor  # (4,) the full-size image's width, height, width, height
+
+
+class Pooler:
+    """Pools each RoI, on one or more grids, from the map in which its area is nearest `ideal_cells`."""
+
+    def __init__(
+        self,
+        op: Callable[[Tensor, Tensor, int], Tensor] = roi_pool,
+        grids: tuple[int, ...] = (7,),
+        context: float = 0.0,
+        ideal_cells: float = 14**2,
+    ) -> None:
+        self.op, self.grids, self.context, self.ideal_cells = op, grids, context, ideal_cells
+        self.bins = sum(grid * grid for grid in grids)
+
+    def __call__(self, image: EncodedImage, boxes: Tensor) -> Tensor:
+        levels, cells = self._locate(image, boxes)
+        if len(image.maps) == 1:
+            return self._pool(image.maps[0], cells)
+        rows = [torch.nonzero(levels == level)[:, 0] for level in range(len(image.maps))]
+        pooled = [self._pool(feature_map, cells[own]) for feature_map, own in zip(image.maps, rows, strict=True)]
+        return torch.cat(pooled)[torch.cat(rows).argsort()]
+
+    def distinct(self, image: EncodedImage, boxes: Tensor) -> tuple[Tensor, Tensor] | None:
+        """Under max pooling, one box for each set that pools the same cells, and each box's row among those."""
+        if self.op is roi_align:
+            return None
+        keys, cells = self._locate(image, boxes)
+        for corner in round_to_cells(cells).unbind(1):
+            keys = keys * 2**14 + corner + 2**13
+        unique, rows = keys.unique(return_inverse=True)
+        return boxes[torch.empty_like(unique).scatter_(0, rows, torch.arange(len(rows), device=rows.device))], rows
+
+    def _locate(self, image: EncodedImage, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        scales = image.cells_per_pixel
+        levels = (box_area(boxes)[:, None] * scales[:, 0] * scales[:, 1] - self.ideal_cells).abs().argmin(dim=1)
+        return levels, grow(boxes, self.context) * scales[levels]
+
+    def _pool(self, feature_map: Tensor, cells: Tensor) -> Tensor:
+        pooled = [self.op(feature_map, cells, grid).flatten(1) for grid in self.grids]
+        return pooled[0] if len(pooled) == 1 else torch.cat(pooled, dim=1)

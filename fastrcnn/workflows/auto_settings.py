@@ -1,0 +1,84 @@
+"""Derives each `auto` setting from the training labels."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastrcnn.config.loading import as_plain_data, flatten, override
+from fastrcnn.config.schema import Config
+from fastrcnn.data.transforms import frame
+from fastrcnn.proposals.dense import fit_shapes
+from fastrcnn.structures import LabelledSet, Problem
+
+SMALL = 10  # "the small objects" are those at this percentile of the class whose objects are smallest
+CELLS_ACROSS_SMALL_OBJECTS = 2.5
+SHORT_SIDES = (384, 1024)
+SEARCH_PIXELS_ACROSS_SMALL_OBJECTS = 20
+SEARCH_SIDES = (400, 1400)
+
+
+def settle(config: Config, train: LabelledSet) -> Config:
+    """The config with every `auto` that depends on the data replaced by its value."""
+    sizes, image_sizes, labels = _objects(train)
+    sides = np.sqrt(sizes.prod(axis=1))
+    short_side = CELLS_ACROSS_SMALL_OBJECTS * config.model.stride / _small(sides / image_sizes.min(axis=1), labels)
+    small = _small(sides / image_sizes.max(axis=1), labels)
+    search_side = config.proposals.working_side
+    if search_side == "auto":
+        search_side = round(np.clip(SEARCH_PIXELS_ACROSS_SMALL_OBJECTS / small, *SEARCH_SIDES))
+    steps = math.ceil(config.train.auto_epochs * len(train.images) / config.train.images_per_step)
+    derived: dict[str, Any] = {
+        "train.steps": int(np.clip(steps, *config.train.auto_steps_range)),
+        "images.short_sides": [32 * round(np.clip(short_side, *SHORT_SIDES) / 32)],
+        "proposals.working_side": search_side,
+        "proposals.min_side": round(np.clip(0.4 * small * search_side, 2, 16)),
+        "proposals.dense_shapes": fit_shapes(sizes / image_sizes.max(axis=1, keepdims=True)),
+    }
+    flat = flatten(as_plain_data(config))
+    return settle_detections(override(config, {key: derived[key] for key in derived if flat[key] == "auto"}), train)
+
+
+def settle_detections(config: Config, labelled: LabelledSet) -> Config:
+    """Leave room for every object of the fullest image."""
+    if config.test.max_detections != "auto":
+        return config
+    fullest = max(len(image.boxes) for image in labelled.images)
+    return override(config, {"test.max_detections": max(100, 2 * fullest)})
+
+
+def resized_object_sides(config: Config, labelled: LabelledSet) -> NDArray[np.floating]:
+    """The square root of each object's area, in the pixels that the network sees at test."""
+    side, limit = max(config.images.tested_short_sides), config.images.long_side_limit
+    zooms = [frame((image.width, image.height), side, limit).size[0] / image.width for image in labelled.images]
+    counts = [len(image.boxes) for image in labelled.images]
+    return np.sqrt(_objects(labelled)[0].prod(axis=1)) * np.repeat(zooms, counts)
+
+
+def too_small(config: Config, train: LabelledSet) -> list[Problem]:
+    stride = 4 if config.model.neck == "fpn" else config.model.stride
+    sides = resized_object_sides(config, train)
+    if not (count := np.count_nonzero(sides < stride)):
+        return []
+    message = (
+        f"{count:,} of {len(sides):,} objects are smaller than the feature stride ({stride} px) after resizing. To find "
+        "such objects, raise images.short_sides and images.long_side_limit, or lower model.stride."
+    )
+    return [Problem("objects smaller than the stride", "data.train", message)]
+
+
+def _objects(labelled: LabelledSet) -> tuple[NDArray, NDArray, NDArray]:
+    """The sizes (G, 2), images' sizes (G, 2) and labels of all objects."""
+    images = labelled.images
+    boxes = np.concatenate([image.boxes for image in images])
+    image_sizes = np.repeat(
+        [(image.width, image.height) for image in images], [len(image.boxes) for image in images], 0
+    )
+    return boxes[:, 2:] - boxes[:, :2], image_sizes, np.concatenate([image.labels for image in images])
+
+
+def _small(sides: NDArray, labels: NDArray) -> float:
+    """Every class weighs the same in the mean AP, but a handful of boxes is too few to go by."""
+    groups = [sides[labels == label] for label in np.flatnonzero(np.bincount(labels) >= 20)]
+    return float(min(np.percentile(group, SMALL) for group in [sides, *groups]))

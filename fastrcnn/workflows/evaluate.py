@@ -1,0 +1,59 @@
+"""`fastrcnn eval`: a checkpoint's metrics, results files and report."""
+
+from pathlib import Path
+from typing import Any
+
+from fastrcnn.config.loading import Overrides
+from fastrcnn.console import say
+from fastrcnn.engine import distributed
+from fastrcnn.engine.checkpoint import Checkpoint, load_checkpoint
+from fastrcnn.engine.inference import Predictor
+from fastrcnn.engine.runtime import choose_runtime
+from fastrcnn.engine.validation import Validation, validate
+from fastrcnn.errors import UserError
+from fastrcnn.evaluation.results import write_results
+from fastrcnn.reporting.report import write_report
+from fastrcnn.reporting.tables import say_metrics
+from fastrcnn.storage import write_json
+from fastrcnn.structures import LabelledSet
+from fastrcnn.workflows.proposing import Proposals, proposals_for
+from fastrcnn.workflows.splits import describe, read_sources, read_splits, say_problems
+
+
+def evaluate(checkpoint: str | Path, overrides: Overrides = (), *, out: str | Path | None = None) -> dict[str, Any]:
+    """Evaluate on the run's validation data, or on `data.val` from `overrides`, and return the metrics.
+
+    The folder `out` gets `metrics.json`, the results in VOC's and COCO's formats, and `report.html`.
+    """
+    loaded = load_checkpoint(checkpoint, overrides)
+    runtime = choose_runtime(loaded.config.device, loaded.config.precision)
+    with distributed.process_group(runtime.device):
+        val, proposals = _validation_data(loaded)
+        say(f"Evaluating {checkpoint} on {describe(val)}, on {runtime}.")
+        proposals.prepare(distributed.own_share(val.images))
+        validation = validate(Predictor(loaded.model, loaded.config, loaded.classes, runtime), val, proposals)
+        say_metrics(validation.metrics)
+        if out is not None:
+            distributed.on_first_rank(lambda: _write(Path(out), validation, str(checkpoint)))
+    return validation.metrics
+
+
+def _validation_data(checkpoint: Checkpoint) -> tuple[LabelledSet, Proposals]:
+    config = checkpoint.config
+    if not config.data.val:
+        if not checkpoint.held_out:
+            raise UserError("This checkpoint held no images out of training. Set data.val.")
+        splits = read_splits(config, checkpoint.classes, checkpoint.held_out)
+        say_problems(splits.problems)
+        return splits.val, proposals_for(config, splits)
+    val, proposals = read_sources(config.data.val, "val", checkpoint.classes), Proposals(config.proposals)
+    say_problems(val.problems)
+    proposals.attach_files(config, "val", val)
+    return val, proposals
+
+
+def _write(folder: Path, result: Validation, title: str) -> None:
+    write_json(folder / "metrics.json", result.metrics)
+    write_results(folder, result.labelled, result.detections)
+    write_report(folder / "report.html", result.labelled, result.detections, result.metrics, result.overlaps, title)
+    say(f"Report: {folder / 'report.html'} (the results files are beside it)")

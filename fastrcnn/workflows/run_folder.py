@@ -1,0 +1,66 @@
+"""The folder of a run: which one it is, who may write in it, and its log."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from fastrcnn.console import transcript
+from fastrcnn.errors import UserError
+
+RUN_FILES = ("last.pt", "best.pt", "metrics.json")
+
+
+def choose_folder(output_dir: Path | None, name: str, resume: bool) -> Path:
+    """Without `output_dir`, the first free of runs/NAME, runs/NAME-2, ...; or, to resume, the last one taken."""
+    if output_dir:
+        return output_dir
+    *taken, free = _numbered(Path("runs", name).absolute())
+    return taken[-1] if resume and taken else free
+
+
+def report_folder(checkpoint: Path) -> Path:
+    """A new folder beside the checkpoint, or in the working folder where that one is read-only."""
+    parent = checkpoint.parent if os.access(checkpoint.parent, os.W_OK) else Path()
+    return _numbered(parent / f"eval-{checkpoint.stem}")[-1]
+
+
+def _numbered(first: Path) -> list[Path]:
+    """`first`, `first-2` and so on, up to one that doesn't exist."""
+    folders = [first]
+    while folders[-1].exists():
+        folders.append(first.with_name(f"{first.name}-{len(folders) + 1}"))
+    return folders
+
+
+def refuse_overwriting(folder: Path, resume: bool) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"output_dir {folder} is a file. Choose a folder.")
+    if not resume and any((folder / name).exists() for name in RUN_FILES):
+        raise UserError(f"{folder} already holds a run. Add --resume to go on with it, or choose another output_dir.")
+    if (folder / "config.yaml").exists() and not any((folder / name).exists() for name in ("train.log", "last.pt")):
+        raise UserError(f"The run would overwrite {folder / 'config.yaml'}. Choose another output_dir.")
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Lock out other runs, and copy what is said to the log."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"Another run is writing to {folder}. Wait for it, or choose another output_dir.") from None
+    with lock:
+        for leftover in folder.glob(".*.partial"):  # from a kill during a save
+            leftover.unlink()
+        handler = logging.FileHandler(folder / "train.log", encoding="utf-8")
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        transcript.addHandler(handler)
+        try:
+            yield
+        finally:
+            transcript.removeHandler(handler)
+            handler.close()

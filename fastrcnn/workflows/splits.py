@@ -1,0 +1,72 @@
+"""The labelled sets that a config names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from fastrcnn.config.paths import GENERATED_SHAPES
+from fastrcnn.config.schema import Config, SourceConfig
+from fastrcnn.console import say
+from fastrcnn.data.labels import Role
+from fastrcnn.data.sets import Source, hold_out, read_set, shared_images, stop_on_fatal, summarise_problems
+from fastrcnn.data.shapes import generate_shapes
+from fastrcnn.errors import UserError
+from fastrcnn.storage import cache_folder
+from fastrcnn.structures import LabelledSet, Problem
+
+
+@dataclass(frozen=True)
+class Splits:
+    whole_train: LabelledSet  # all of `data.train`, in its own order
+    train: LabelledSet
+    held_out: LabelledSet | None  # the rest of `data.train`
+    val: LabelledSet  # `data.val`, or else `held_out`
+    problems: list[Problem]
+
+
+def read_sources(sources: Sequence[SourceConfig], role: Role, classes: Sequence[str] | None = None) -> LabelledSet:
+    return read_set(
+        [
+            Source(generate_shapes(cache_folder() / "shapes-1"))
+            if str(source.path) == GENERATED_SHAPES
+            else Source(source.path, source.images, source.format, source.split)
+            for source in sources
+        ],
+        role,
+        classes,
+    )
+
+
+def read_splits(config: Config, classes: Sequence[str] | None = None, held_digests: Sequence[str] = ()) -> Splits:
+    """A checkpoint's `held_digests` pick the images that it held out, even if the set has since grown."""
+    whole = read_sources(config.data.train or [], "train", classes or config.data.classes)
+    val = read_sources(config.data.val, "val", whole.classes) if config.data.val else None
+    problems = whole.problems + (val.problems if val else [])
+    train, held_out = whole, None
+    if any(problem.fatal for problem in problems):
+        return Splits(whole, whole, None, val or replace(whole, images=[]), problems)
+    if val is None or config.train.patience:
+        train, held_out = _hold_out(config, whole, set(held_digests))
+    val = val or held_out
+    assert val
+    return Splits(whole, train, held_out, val, problems + shared_images(train, val))
+
+
+def say_problems(problems: Sequence[Problem]) -> None:
+    """Stop at those that are fatal, and sum up the rest."""
+    stop_on_fatal(problems)
+    for line in summarise_problems(problems):
+        say(f"Note: {line}")
+
+
+def describe(labelled: LabelledSet) -> str:
+    return f"{len(labelled.images):,} images, {sum(len(image.boxes) for image in labelled.images):,} boxes"
+
+
+def _hold_out(config: Config, whole: LabelledSet, digests: set[str]) -> tuple[LabelledSet, LabelledSet]:
+    if not digests:
+        return hold_out(whole, config.data.held_out_fraction, config.seed)
+    held = [image for image in whole.images if image.digest in digests]
+    if not held:
+        raise UserError("None of the images that the checkpoint held out is in data.train any more. Set data.val.")
+    rest = [image for image in whole.images if image.digest not in digests]
+    return replace(whole, images=rest), replace(whole, images=held)

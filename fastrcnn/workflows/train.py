@@ -1,0 +1,106 @@
+"""`fastrcnn train`: from a config to a run folder."""
+
+import shlex
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fastrcnn.config.loading import Overrides, as_yaml, load_training_config, override
+from fastrcnn.config.schema import Config
+from fastrcnn.console import say
+from fastrcnn.data.sets import stop_on_fatal
+from fastrcnn.engine import distributed
+from fastrcnn.engine.checkpoint import Checkpoint, read_checkpoint
+from fastrcnn.engine.curves import Curves
+from fastrcnn.engine.encoding import Encoder
+from fastrcnn.engine.examples import TrainingBatches
+from fastrcnn.engine.loop import TrainingLoop
+from fastrcnn.engine.runtime import Runtime, choose_runtime
+from fastrcnn.engine.trainer import Trainer
+from fastrcnn.reporting.tables import figure, say_metrics
+from fastrcnn.storage import write_json, write_text
+from fastrcnn.workflows.auto_settings import settle, too_small
+from fastrcnn.workflows.proposing import Proposals, proposals_for
+from fastrcnn.workflows.run_folder import choose_folder, claimed, refuse_overwriting
+from fastrcnn.workflows.splits import Splits, describe, read_splits, say_problems
+from fastrcnn.workflows.starting_point import measure_box_statistics, new_network, resumed
+
+RECALL_IMAGES = 500
+
+
+def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False) -> dict[str, Any]:
+    """Train from a YAML file or a bundled config's name, and return the metrics of the last checkpoint.
+
+    `overrides` is a list of `KEY=VALUE` strings, or a mapping from dotted keys to values.
+    """
+    settings = load_training_config(config, overrides)
+    runtime = choose_runtime(settings.device, settings.precision)
+    with distributed.process_group(runtime.device), ExitStack() as stack:
+        folder = distributed.on_first_rank(lambda: choose_folder(settings.output_dir, Path(config).stem, resume))
+        distributed.on_first_rank(lambda: refuse_overwriting(folder, resume))
+        last = folder / "last.pt"
+        splits = read_splits(settings, held_digests=read_checkpoint(last)["held_out"] if last.exists() else ())
+        stop_on_fatal(splits.problems)
+        settings = settle(override(settings, {"output_dir": folder}), splits.train)
+        proposals = proposals_for(settings, splits)
+        classes = splits.train.classes
+        start = (
+            resumed(last, settings, classes)
+            if last.exists()
+            else Checkpoint(settings, classes, new_network(settings, classes))
+        )
+        distributed.on_first_rank(lambda: stack.enter_context(claimed(folder)))
+        _prepare_data(settings, splits, proposals)
+        if start.step == 0 and settings.model.box.standardise == "measured" and not settings.train.init_from:
+            measure_box_statistics(start.model, settings, splits.train, proposals)
+        return _run(settings, runtime, start, splits, proposals, folder)
+
+
+def _prepare_data(config: Config, splits: Splits, proposals: Proposals) -> None:
+    origin = "" if config.data.val else ", held out of data.train"
+    say(f"Train: {describe(splits.train)}, {len(splits.train.classes)} classes. Val: {describe(splits.val)}{origin}.")
+    say_problems(splits.problems + too_small(config, splits.train))
+    started = time.perf_counter()
+    proposals.prepare(distributed.own_share(splits.whole_train.images + (splits.val.images if config.data.val else [])))
+    distributed.gather(None)  # wait for the other shares
+    recall = distributed.on_first_rank(lambda: proposals.recall(splits.train, RECALL_IMAGES))
+    say(
+        f"Proposals took {time.perf_counter() - started:.1f} s. Recall on {recall['images']} training images: "
+        f"{figure(recall['recall50'])} at IoU 0.5, {figure(recall['recall70'])} at 0.7."
+    )
+
+
+def _run(
+    config: Config, runtime: Runtime, start: Checkpoint, splits: Splits, proposals: Proposals, folder: Path
+) -> dict[str, Any]:
+    model, writes = start.model.to(runtime.device), distributed.rank() == 0
+    encoder = Encoder(model, runtime, _cache_budget(config, runtime))
+    trainer = Trainer(model, encoder, config)
+    if start.training:
+        trainer.restore(start.step, start.training)
+        start.training.clear()  # lets go of the mapped file
+    if writes:
+        write_text(folder / "config.yaml", as_yaml(config))
+        if start.step != config.train.steps:
+            (folder / "metrics.json").unlink(missing_ok=True)  # it would no longer be that of last.pt
+    batches = TrainingBatches(config, splits.train.images, proposals, encoder, model.backbone.size_multiple)
+    say(f"Training {config.train.steps:,} steps of {batches.images_per_step} images on {runtime}, in {folder}")
+    say(f"Watch it with: tensorboard --logdir {shlex.quote(str(folder))}")
+    held_digests = [image.digest for image in splits.held_out.images] if splits.held_out else []
+    checkpoint = Checkpoint(config, start.classes, model, held_out=held_digests)
+    with closing(Curves(folder if writes else None, config, start.step)) as curves:
+        loop = TrainingLoop(trainer, batches, checkpoint, folder, curves)
+        metrics = loop.run(splits.val, splits.held_out or splits.val).metrics
+    if writes:
+        write_json(folder / "metrics.json", metrics)
+    say_metrics(metrics)
+    say(f"Done. For a report on its errors: fastrcnn eval {shlex.quote(str(folder / 'last.pt'))}")
+    return metrics
+
+
+def _cache_budget(config: Config, runtime: Runtime) -> float:
+    budget = config.train.feature_cache_gb * 1e9
+    return min(budget, torch.cuda.mem_get_info(runtime.device)[0] / 2) if runtime.device.type == "cuda" else budget

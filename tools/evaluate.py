@@ -1,0 +1,8 @@
+"""`fastrcnn eval` as a script, which is what torchrun launches."""
+
+import sys
+
+from fastrcnn.cli import main
+
+if __name__ == "__main__":
+    main(["eval", *sys.argv[1:]])
