@@ -1,0 +1,5 @@
+# Box targets that are not standardised.
+extends: custom
+model:
+  box:
+    standardise: "off"

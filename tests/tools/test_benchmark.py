@@ -1,0 +1,66 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from fastrcnn import Detector
+from tools.benchmark import ours, peer_cases, searches, untrained, workload
+from tools.benchmark.__main__ import main
+from tools.benchmark.measurement import Measurement
+from tools.benchmark.table import Row, markdown
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc")
+SETTINGS = {
+    "model.backbone": "resnet10t",
+    "model.weights": "random",
+    "images.short_sides": 64,
+    "test.max_detections": 100,
+    "device": "cpu",
+    "precision": "fp32",
+}
+
+
+@pytest.fixture(scope="module")
+def photos(shapes, tmp_path_factory):
+    file = tmp_path_factory.mktemp("benchmark") / "photos.pickle"
+    workload.lay_out(shapes, file, "cpu")
+    return file
+
+
+def test_the_table_has_medians_spread_ratios_peaks_and_failures():
+    sides = {"ours": Measurement([0.1, 0.2, 0.6], 300), "stock": Measurement([3], 900), "tuned": Measurement(error="x")}
+    line = "| Step | 200 ms (100–600) | 3 s | failed | 15.00× | – | 300 / 900 / – | tuned: x |"
+    assert line in markdown("A processor", [Row("Step", sides)]).splitlines()
+
+
+def test_the_command_times_fresh_processes(tmp_path, capsys):
+    assert main(["--only", "startup", "--repeats", "1", "--json", str(tmp_path / "times.json")]) == 0
+    assert "| A config error |" in capsys.readouterr().out
+    assert [
+        len(row["sides"]["ours"]["seconds"]) for row in json.loads((tmp_path / "times.json").read_text())["rows"]
+    ] == [1, 1]
+
+
+def test_the_peer_is_the_same_detector_as_ours(photos, tmp_path):
+    untrained.write(photos, SETTINGS, 1, path := tmp_path / "untrained.pt")
+    laid = workload.read_photos(photos)
+    image, proposals = laid.alike[0].path, laid.proposals[laid.alike[0].digest]
+    peer = peer_cases.with_our_head(path, SETTINGS, len(laid.labelled.classes))
+    expected = Detector.load(path, {"device": "cpu", "precision": "fp32"}).predict(image, proposals)
+    _, scores, labels = peer.detect(image, proposals)
+    np.testing.assert_allclose(scores[:1], expected.scores[:1], atol=1e-3)
+    assert labels[0] == expected.labels[0]
+
+
+def test_both_sides_take_training_steps(photos, monkeypatch):
+    monkeypatch.setattr(ours, "CEILING_SIDES", {"cpu": 64})
+    measured = ours.step(photos, SETTINGS, 1)
+    assert measured.figures["GFLOP/s"] > 0
+    assert len(measured.seconds) == len(peer_cases.step(photos, SETTINGS, 1, "float32").seconds) == 1
+
+
+def test_both_searches_find_the_shapes(photos):
+    if not hasattr(pytest.importorskip("cv2"), "ximgproc"):
+        pytest.skip("needs OpenCV's contrib modules")
+    assert min(search(photos, 4).figures["recall at 0.5"] for search in (searches.ours, searches.opencv)) > 0.5
