@@ -9,12 +9,14 @@ from typing import Any
 
 import torch
 from onnx import ModelProto
-from onnxscript import ir
-from onnxscript import opset18 as op
+from onnxscript import ir, opset18
 from torch import Tensor, nn
 
 from fastrcnn.errors import UserError
 from fastrcnn.modeling.network import FastRCNN, Route
+
+op: Any = opset18  # while tracing, its operators also take plain Python values
+LARGEST_FILE = 2**31  # protobuf's limit
 
 
 class _ImageToBoxes(nn.Module):
@@ -28,6 +30,10 @@ class _ImageToBoxes(nn.Module):
 
 def onnx_graph(model: FastRCNN, route: Route) -> ModelProto:
     """From `image` and `rois` to `scores` and `boxes`."""
+    if sum(weight.nbytes for weight in model.parameters()) >= LARGEST_FILE:
+        raise UserError(
+            "This network is over the 2 GB that one ONNX file holds. `fastrcnn compress` shrinks its heads."
+        )
     cell = max(model.backbone.strides)
     example = torch.zeros(1, 3, 5 * cell, 6 * cell), torch.tensor([[0.0, 0, cell, cell]]).repeat(11, 1)
     try:
@@ -53,6 +59,8 @@ def onnx_graph(model: FastRCNN, route: Route) -> ModelProto:
             f"torch can't export this network to ONNX ({cause[:300]}). Try another model.backbone."
         ) from error
     assert program
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with this machine's paths
     return program.model_proto
 
 

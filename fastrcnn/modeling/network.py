@@ -142,5 +142,8 @@ def warp(normalised: Tensor, boxes: Tensor, side: int) -> Tensor:
     xs = torch.lerp(boxes[:, 0:1], boxes[:, 2:3], steps) / normalised.shape[3]
     ys = torch.lerp(boxes[:, 1:2], boxes[:, 3:4], steps) / normalised.shape[2]
     grid = torch.stack(torch.broadcast_tensors(xs[:, None, :], ys[:, :, None]), dim=3) * 2 - 1
+    if torch.compiler.is_compiling():  # in ONNX, `expand` would copy the image for every box
+        strip = functional.grid_sample(normalised, grid.flatten(0, 1)[None], align_corners=False)
+        return strip[0].unflatten(1, (boxes.shape[0], side)).transpose(0, 1)
     crops = functional.grid_sample(normalised.expand(boxes.shape[0], -1, -1, -1), grid, align_corners=False)
     return crops.contiguous(memory_format=torch.channels_last)

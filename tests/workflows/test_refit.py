@@ -76,6 +76,7 @@ def test_svms_score_objects_above_background(tmp_path):
 
 def test_refits_and_compression_follow_one_another(tmp_path, capsys):
     source, images = untrained(tmp_path, extra_classes=["absent"])
+    images[1].path.with_suffix(".xml").write_text("<annotation></annotation>")  # an image without objects
     source.model.stages[0].coder.mean += 0.3
     paths = [saved(source, tmp_path / "0.pt"), *(tmp_path / f"{number}.pt" for number in range(1, 5))]
     compress(paths[0], paths[1], 0.5, 0.25)
