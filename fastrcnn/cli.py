@@ -43,9 +43,7 @@ def train(
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the run folder's last.pt.")] = False,
 ) -> None:
     """Make proposals, train, evaluate, and write a run folder."""
-    from fastrcnn.config.loading import load_training_config
-
-    load_training_config(config, overrides or ())  # a mistake shows before torch has loaded
+    _check_config(config, overrides)
     from fastrcnn.workflows.train import train
 
     try:
@@ -103,6 +101,7 @@ def check(
     ] = None,
 ) -> None:
     """Audit the data before training."""
+    _check_config(config, overrides)
     from fastrcnn.workflows.check import check
 
     audit = check(config, overrides or (), sheet or cache_folder() / "contact-sheet.jpg")
@@ -163,6 +162,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments, prog_name="fastrcnn")
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")
+
+
+def _check_config(config: str, overrides: list[str] | None) -> None:
+    """Shows a mistake before torch has loaded."""
+    from fastrcnn.config.loading import load_training_config
+
+    load_training_config(config, overrides or ())
 
 
 def _save(path: Path | None, figures: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """From YAML files and `KEY=VALUE` overrides to a checked `Config`."""
 
 import difflib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,12 +52,9 @@ def as_yaml(config: Config) -> str:
     return yaml.safe_dump(as_plain_data(config), sort_keys=False, allow_unicode=True)
 
 
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Nested settings by their dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
-    return flat
+    return dict(_leaves(settings))
 
 
 def changed_keys(before: Config, after: Config) -> list[str]:
@@ -64,12 +62,17 @@ def changed_keys(before: Config, after: Config) -> list[str]:
     return [key for key, value in flatten(as_plain_data(after)).items() if value != old[key]]
 
 
-def _find(name: str, folder: Path) -> Path:
+def _leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) and value else [(prefix + key, value)]
+
+
+def _find(name: str, folder: Path, context: str = "") -> Path:
     for path in (folder / Path(name).expanduser(), BUNDLED / f"{name}.yaml"):
         if path.is_file():
             return path.resolve()
     bundled = ", ".join(sorted(path.stem for path in BUNDLED.glob("*.yaml")))
-    raise UserError(f"{name} is neither a config file (looked in {folder}) nor a bundled config ({bundled}).")
+    raise UserError(f"{context}{name} is neither a config file (looked in {folder}) nor a bundled config ({bundled}).")
 
 
 def _file_layers(path: Path, children: tuple[Path, ...]) -> list[Layer]:
@@ -81,7 +84,9 @@ def _file_layers(path: Path, children: tuple[Path, ...]) -> list[Layer]:
     parent = settings.pop("extends", None)
     if not isinstance(parent, str | None):
         raise UserError(f"{path}: `extends` takes one path or bundled name.")
-    inherited = _file_layers(_find(parent, path.parent), (*children, path)) if parent else []
+    if repeated := [key for key, count in Counter(key for key, _ in _leaves(settings)).items() if count > 1]:
+        raise UserError(f"{path}: the key `{repeated[0]}` is repeated. Keep one of them.")
+    inherited = _file_layers(_find(parent, path.parent, f"{path}: "), (*children, path)) if parent else []
     return [*inherited, Layer(str(path), anchor_paths(_nest(settings), path.parent))]
 
 
@@ -168,6 +173,6 @@ def _known_keys(section: type[Section], prefix: str = "") -> Iterator[str]:
     listed = {"data.train": SourceConfig, "data.val": SourceConfig, "model.stages": StageConfig}
     for name, field in section.model_fields.items():
         yield (key := prefix + name)
-        inner = listed.get(key, field.annotation)
+        inner: Any = listed.get(key, field.annotation)
         if isinstance(inner, type) and issubclass(inner, Section):
             yield from _known_keys(inner, f"{key}.")

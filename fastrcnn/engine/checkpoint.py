@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from fastrcnn.config.loading import Overrides, as_plain_data, changed_keys, override
+from fastrcnn.config.loading import Overrides, as_plain_data, changed_keys, flatten, override
 from fastrcnn.config.schema import Config
 from fastrcnn.errors import UserError
 from fastrcnn.modeling.build import build_network
@@ -62,10 +62,7 @@ class Checkpoint:
 def load_checkpoint(path: str | Path, overrides: Overrides = ()) -> Checkpoint:
     """The network comes on the CPU. Overrides may change anything but the network itself."""
     content = read_checkpoint(Path(path))
-    stored = override(content["config"], {"device": "auto", "precision": "auto"})  # this may be another machine
-    config = override(stored, overrides)
-    if fixed := [key for key in changed_keys(stored, config) if key.startswith("model.") or key == "data.classes"]:
-        raise UserError(f"`{fixed[0]}` is fixed by the weights in {path}. Train again to change it.")
+    config = _config_here(content["config"], overrides, path)
     blank = config.model.model_copy(update={"weights": "random"})
     model = build_network(blank, len(content["classes"]), HeadKinds(**content["heads"]))
     try:
@@ -75,6 +72,20 @@ def load_checkpoint(path: str | Path, overrides: Overrides = ()) -> Checkpoint:
     model.backbone.normalise.mean, model.backbone.normalise.std = (content["preprocessing"][k] for k in ("mean", "std"))
     extras = {key: content[key] for key in ("step", "held_out", "training", "validation")}
     return Checkpoint(config, tuple(content["classes"]), model.eval(), **extras)
+
+
+def _config_here(settings: dict[str, Any], overrides: Overrides, path: str | Path) -> Config:
+    # This may be another machine. Every one has fp32, so a run that asked for it gives its figures again.
+    precision = "fp32" if settings["precision"] == "fp32" else "auto"
+    stored = override(settings, {"device": "auto", "precision": precision})
+    config = override(stored, overrides)
+    values = flatten(as_plain_data(config))
+    for key in changed_keys(stored, config):
+        if key.startswith("model.") or key == "data.classes":
+            raise UserError(f"`{key}` is fixed by the weights in {path}. Train again to change it.")
+        if values[key] == "auto" and key != "precision":
+            raise UserError(f"`{key}=auto` is worked out only for training. Give a value, or leave the key out.")
+    return config
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

@@ -35,9 +35,9 @@ def sample_rois(
     config: Config, image: Annotations, proposals: Boxes, rng: np.random.Generator, framing: Framing | None = None
 ) -> tuple[Tensor, Truth]:
     framing = framing or Framing((image.width, image.height), (image.width, image.height))
-    ignored = image.crowd if config.data.train_on_difficult else image.ignored
+    ignored = torch.tensor(image.crowd if config.data.train_on_difficult else image.ignored)
     boxes = framed_boxes(image.boxes, framing)
-    truth = Truth(boxes[~ignored], torch.from_numpy(image.labels[~ignored]), boxes[ignored])
+    truth = Truth(boxes[~ignored], torch.tensor(image.labels)[~ignored], boxes[ignored])
     sampler = RoiSampler(foreground_iou=config.model.stages[0].iou[0], **dict(config.sampling))
     return sampler(framed_boxes(proposals, framing), truth, rng), truth
 

@@ -57,9 +57,8 @@ class Monitor:
         total = settled(self.config.steps)
         if now - self._last_line >= SECONDS_BETWEEN_LINES or number == total:
             self._last_line, eta = now, timedelta(seconds=round((total - number) * seconds))
-            say(
-                f"step {number}/{total}  loss {figures['loss']:.3f}  lr {figures['lr']:.2g}  {seconds:.3f} s/step  ETA {eta}"
-            )
+            speed = f"{seconds:.3f} s/step  ETA {eta}"
+            say(f"step {number}/{total}  loss {figures['loss']:.3f}  lr {figures['lr']:.2g}  {speed}")
 
     def restart_clock(self) -> None:
         self._started = time.perf_counter()

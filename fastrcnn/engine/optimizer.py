@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import nn
 from torch.optim import SGD, AdamW, Optimizer
 
 from fastrcnn.config.schema import TrainConfig, settled
@@ -13,7 +13,7 @@ from fastrcnn.modeling.network import FastRCNN
 
 
 def build_optimizer(model: FastRCNN, config: TrainConfig, fused: bool = True) -> Optimizer:
-    grouped: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
+    grouped: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
     # A later stage's loss weighs half as much, to spare the shared layers; its own layers make that up.
     for part, scale in [(model.backbone, 1), *((stage, 2**index) for index, stage in enumerate(model.stages))]:
         for weight in part.parameters():

@@ -49,7 +49,7 @@ def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
 def _choose_device(name: str) -> torch.device:
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
-    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", 0))
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
     if index >= torch.cuda.device_count():
         raise UserError(f"device={name} needs GPU {index}, but torch sees {torch.cuda.device_count()}. Try device=cpu.")
     torch.cuda.set_device(index)

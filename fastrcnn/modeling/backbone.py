@@ -30,7 +30,7 @@ class Backbone(nn.Module):
         self.trained = nn.Sequential(*trained)
         self.neck = neck
         self.channels, self.strides, self.size_multiple = channels, list(strides), size_multiple
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @classmethod
     def from_module(cls, module: nn.Module, channels: int, stride: int) -> Self:

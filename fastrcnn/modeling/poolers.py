@@ -1,4 +1,4 @@
-"""Poolers: each turns an image's feature maps and (R, 4) boxes into (R, F) features, laid out as rows, columns, channels."""
+"""Turns an image's feature maps and (R, 4) boxes into (R, F) features, laid out as rows, columns, channels."""
 
 from collections.abc import Callable
 from typing import NamedTuple

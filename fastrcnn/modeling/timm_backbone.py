@@ -1,6 +1,7 @@
 """Makes a `Backbone` from any timm model that gives feature maps."""
 
 import difflib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -35,6 +36,10 @@ def load_timm_model(name: str, weights: str) -> nn.Module:
             f"Can't load the weights of model.backbone={name} from model.weights={weights}: {str(error)[:300]}\n"
             "Check the name and the network, or download the model's file and set model.weights to its path."
         ) from error
+    if weights == "random":
+        for layer in model.modules():
+            if isinstance(layer, nn.BatchNorm2d):  # timm starts some at 0: frozen, they would shut their branch
+                layer.weight.data.clamp_(min=0.25)
     return model
 
 
@@ -45,7 +50,7 @@ def _load_local_weights(model: nn.Module, path: Path) -> None:
         raise ValueError(f"the file lacks {len(missing)} of the model's tensors, such as {missing[0]}")
 
 
-def pretrained_fc_layers(model: nn.Module) -> tuple[nn.Conv2d, nn.Conv2d] | None:
+def pretrained_fc_layers(model: nn.Module) -> tuple[Any, Any] | None:
     """VGG's fc6 and fc7, which timm holds as convolutions."""
     return (model.pre_logits.fc1, model.pre_logits.fc2) if isinstance(model, VGG) else None
 
@@ -65,7 +70,7 @@ def timm_backbone(
         whole = [_whole_model(model, stages, len(used), frozen_count)]
         frozen, trained = (whole, []) if frozen_count == len(stages) else ([], whole)
     channels = [stage["num_chs"] for stage in used]
-    necks = {
+    necks: dict[str, Callable[[], nn.Module]] = {
         "none": nn.Identity,
         "projection": lambda: Projection(channels[-1], neck_width),
         "fpn": lambda: Pyramid(channels, neck_width),
@@ -122,5 +127,5 @@ class _FeatureMaps(FeatureGetterNet):
     def __init__(self, model: nn.Module, indices: tuple[int, ...]) -> None:
         super().__init__(model, out_indices=indices, norm=True)
 
-    def forward(self, images: Tensor) -> list[Tensor]:  # type: ignore[override]
+    def forward(self, images: Tensor) -> list[Tensor]:
         return list(super().forward(images))

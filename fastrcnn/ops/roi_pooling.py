@@ -64,7 +64,7 @@ class _MaxPool(torch.autograd.Function):
         return pooled
 
     @staticmethod
-    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor, None, None]:
         feature_map, cells = ctx.saved_tensors
         values = _channels_last(feature_map.float())
         grad_map = torch.zeros(values.shape)
@@ -82,7 +82,7 @@ class _Align(torch.autograd.Function):
         return pooled
 
     @staticmethod
-    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor, None, None]:
         grad_map = torch.zeros(ctx.shape)
         roi_kernels.align(grad_map.numpy(), ctx.boxes, grad_out.contiguous().numpy(), True)
         return grad_map[None].permute(0, 3, 1, 2), None, None

@@ -17,7 +17,7 @@ from fastrcnn.reporting.tables import say_metrics
 from fastrcnn.storage import write_json
 from fastrcnn.structures import LabelledSet
 from fastrcnn.workflows.proposing import Proposals, proposals_for
-from fastrcnn.workflows.splits import describe, read_sources, read_splits, say_problems
+from fastrcnn.workflows.splits import describe, over_the_cap, read_sources, read_splits, say_problems
 
 
 def evaluate(checkpoint: str | Path, overrides: Overrides = (), *, out: str | Path | None = None) -> dict[str, Any]:
@@ -29,6 +29,7 @@ def evaluate(checkpoint: str | Path, overrides: Overrides = (), *, out: str | Pa
     runtime = choose_runtime(loaded.config.device, loaded.config.precision)
     with distributed.process_group(runtime.device):
         val, proposals = _validation_data(loaded)
+        say_problems(over_the_cap(loaded.config, val))
         say(f"Evaluating {checkpoint} on {describe(val)}, on {runtime}.")
         proposals.prepare(distributed.own_share(val.images))
         validation = validate(Predictor(loaded.model, loaded.config, loaded.classes, runtime), val, proposals)

@@ -73,7 +73,7 @@ class Proposals:
     def _join(self, size: tuple[int, int], search: Callable[[], Boxes]) -> Boxes:
         parts = [] if self.config.method == "dense" else [search()]
         if self.config.method in ("dense", "both"):
-            shapes = tuple(settled(self.config.dense_shapes) or GRID_SHAPES)
+            shapes = tuple(settled(self.config.dense_shapes)) if self.config.dense_shapes else GRID_SHAPES
             parts.append(dense_boxes(*size, self.config.dense_count, shapes))
         return np.concatenate(parts)
 

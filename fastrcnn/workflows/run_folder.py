@@ -46,7 +46,7 @@ def refuse_overwriting(folder: Path, resume: bool) -> None:
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
+def claimed(folder: Path, resume: bool) -> Iterator[None]:
     """Lock out other runs, and copy what is said to the log."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -54,6 +54,7 @@ def claimed(folder: Path) -> Iterator[None]:
     except Timeout:
         raise UserError(f"Another run is writing to {folder}. Wait for it, or choose another output_dir.") from None
     with lock:
+        refuse_overwriting(folder, resume)  # another run may have ended here while this one read its data
         for leftover in folder.glob(".*.partial"):  # from a kill during a save
             leftover.unlink()
         handler = logging.FileHandler(folder / "train.log", encoding="utf-8")

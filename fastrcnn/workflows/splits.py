@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fastrcnn.config.paths import GENERATED_SHAPES
-from fastrcnn.config.schema import Config, SourceConfig
+from fastrcnn.config.schema import Config, SourceConfig, settled
 from fastrcnn.console import say
 from fastrcnn.data.labels import Role
 from fastrcnn.data.sets import Source, hold_out, read_set, shared_images, stop_on_fatal, summarise_problems
@@ -46,6 +46,8 @@ def read_splits(config: Config, classes: Sequence[str] | None = None, held_diges
         return Splits(whole, whole, None, val or replace(whole, images=[]), problems)
     if val is None or config.train.patience:
         train, held_out = _hold_out(config, whole, set(held_digests))
+        if not any(len(image.boxes) for image in train.images):
+            raise UserError("Every image with an object was held out of data.train. Add images, or set data.val.")
     val = val or held_out
     assert val
     return Splits(whole, train, held_out, val, problems + shared_images(train, val))
@@ -56,6 +58,20 @@ def say_problems(problems: Sequence[Problem]) -> None:
     stop_on_fatal(problems)
     for line in summarise_problems(problems):
         say(f"Note: {line}")
+
+
+def over_the_cap(config: Config, val: LabelledSet) -> list[Problem]:
+    """The images whose objects can't all be found, because too few detections are kept."""
+    cap = settled(config.test.max_detections)
+    return [
+        Problem(
+            "more objects than test.max_detections",
+            str(image.path),
+            f"It has {len(image.boxes)} objects, but only {cap} detections are kept. Raise test.max_detections.",
+        )
+        for image in val.images
+        if len(image.boxes) > cap
+    ]
 
 
 def describe(labelled: LabelledSet) -> str:

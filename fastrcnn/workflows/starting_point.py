@@ -18,6 +18,7 @@ from fastrcnn.ops.matching import match
 from fastrcnn.structures import LabelledSet
 
 MEASURED_IMAGES = 2000
+FIXED_ON_RESUME = ("train.optimizer", "train.init_from", "data.held_out_fraction")
 
 
 def new_network(config: Config, classes: tuple[str, ...]) -> FastRCNN:
@@ -86,7 +87,9 @@ def resumed(path: Path, config: Config, classes: tuple[str, ...]) -> Checkpoint:
     """The run's last checkpoint. Every change to the config is applied or refused."""
     checkpoint = load_checkpoint(path)
     changed = changed_keys(override(read_checkpoint(path)["config"]), config)
-    fixed = [key for key in changed if key.startswith("model.") or key in ("train.optimizer", "train.init_from")]
+    fixed = [key for key in changed if key.startswith("model.") or key in FIXED_ON_RESUME]
+    if not checkpoint.held_out:  # it has trained on every image, so none can be held out now
+        fixed += ["data.val"] if not config.data.val else ["train.patience"] if config.train.patience else []
     if fixed or classes != checkpoint.classes:
         what = f"`{fixed[0]}` differs" if fixed else "the classes differ"
         raise UserError(f"Can't resume {path}: {what}. Undo that, or start a new run with train.init_from={path}.")

@@ -3,6 +3,7 @@
 import shlex
 import time
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,10 @@ from fastrcnn.engine.runtime import Runtime, choose_runtime
 from fastrcnn.engine.trainer import Trainer
 from fastrcnn.reporting.tables import figure, say_metrics
 from fastrcnn.storage import write_json, write_text
-from fastrcnn.workflows.auto_settings import settle, too_small
+from fastrcnn.workflows.auto_settings import settle, settle_detections, too_small
 from fastrcnn.workflows.proposing import Proposals, proposals_for
 from fastrcnn.workflows.run_folder import choose_folder, claimed, refuse_overwriting
-from fastrcnn.workflows.splits import Splits, describe, read_splits, say_problems
+from fastrcnn.workflows.splits import Splits, describe, over_the_cap, read_splits, say_problems
 from fastrcnn.workflows.starting_point import measure_box_statistics, new_network, resumed
 
 RECALL_IMAGES = 500
@@ -44,6 +45,7 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
         last = folder / "last.pt"
         splits = read_splits(settings, held_digests=read_checkpoint(last)["held_out"] if last.exists() else ())
         stop_on_fatal(splits.problems)
+        settings = settle_detections(settings, replace(splits.val, images=splits.train.images + splits.val.images))
         settings = settle(override(settings, {"output_dir": folder}), splits.train)
         proposals = proposals_for(settings, splits)
         classes = splits.train.classes
@@ -52,7 +54,9 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
             if last.exists()
             else Checkpoint(settings, classes, new_network(settings, classes))
         )
-        distributed.on_first_rank(lambda: stack.enter_context(claimed(folder)))
+        distributed.on_first_rank(lambda: stack.enter_context(claimed(folder, resume)))
+        if resume and start.step == 0:
+            say(f"There is no {last} to resume from, so the run starts at step 0.")
         _prepare_data(settings, splits, proposals)
         if start.step == 0 and settings.model.box.standardise == "measured" and not settings.train.init_from:
             measure_box_statistics(start.model, settings, splits.train, proposals)
@@ -62,7 +66,7 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
 def _prepare_data(config: Config, splits: Splits, proposals: Proposals) -> None:
     origin = "" if config.data.val else ", held out of data.train"
     say(f"Train: {describe(splits.train)}, {len(splits.train.classes)} classes. Val: {describe(splits.val)}{origin}.")
-    say_problems(splits.problems + too_small(config, splits.train))
+    say_problems(splits.problems + too_small(config, splits.train) + over_the_cap(config, splits.val))
     started = time.perf_counter()
     proposals.prepare(distributed.own_share(splits.whole_train.images + (splits.val.images if config.data.val else [])))
     distributed.gather(None)  # wait for the other shares
