@@ -1,0 +1,51 @@
+import json
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import fastrcnn
+from tests.tiny import LEARNING, trainer_and_batches
+
+pytestmark = pytest.mark.gpu
+each_model = pytest.mark.parametrize(
+    "model", [{}, {"model.pooler.kind": "align", "model.stages": [{"iou": 0.5}, {"iou": 0.6}], "train.clip_norm": 5}]
+)
+
+
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+def test_a_short_run_learns_and_resumes(train_tiny, tiny_data, precision):
+    settings = LEARNING | {"device": "cuda", "precision": precision, "data.val": tiny_data["data.train"]}
+    train_tiny(settings=settings)
+    folder = train_tiny(settings=settings | {"train.steps": LEARNING["train.steps"] + 4}, resume=True)
+    assert json.loads((folder / "metrics.json").read_text())["coco_ap50"] > 0.3
+
+
+@each_model
+def test_a_step_on_cuda_is_the_cpus(tiny_data, model, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    weights = []
+    for device in ("cpu", "cuda"):
+        trainer, batches = trainer_and_batches(tiny_data | model | {"device": device, "model.dropout": 0})
+        for batch in batches.between(0, 3):
+            trainer.train_on(batch)
+        weights.append(trainer.model.state_dict())
+    assert_close(*weights, atol=1e-4, rtol=0, check_device=False)
+
+
+def test_evaluation_on_cuda_is_the_cpus(learned_run):
+    cpu, cuda = (fastrcnn.evaluate(learned_run / "last.pt", {"device": device}) for device in ("cpu", "cuda"))
+    assert cuda["coco_ap50"] == pytest.approx(cpu["coco_ap50"], abs=0.02)
+
+
+@each_model
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+def test_the_host_never_waits_during_a_step(tiny_data, model, precision):
+    trainer, batches = trainer_and_batches(tiny_data | model | {"device": "cuda", "precision": precision})
+    trainer.train_on(next(batches.between(0, 1)))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        totals = [trainer.train_on(batch).total for batch in batches.between(1, 4)]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert torch.stack(totals).isfinite().all()

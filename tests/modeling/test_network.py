@@ -1,0 +1,99 @@
+import pytest
+import torch
+from torch.nn import functional
+from torch.testing import assert_close
+from torchvision.ops import nms
+
+from fastrcnn.config.loading import load_config
+from fastrcnn.modeling.build import build_network
+from fastrcnn.modeling.network import Route, warp
+from fastrcnn.modeling.poolers import EncodedImage
+from fastrcnn.modeling.postprocess import select_detections
+from tests.ops.boxes import random_boxes
+from tests.tiny import TINY
+
+SIZE = torch.full((4,), 1024.0)
+
+
+def network(**settings):
+    torch.manual_seed(0)
+    return build_network(load_config(TINY, {"model": settings}).model, classes=3).eval()
+
+
+def levels_chosen(model, cells_per_pixel, sides):
+    """Each map is filled with its own number."""
+    maps = [torch.full((1, 1, 64, 64), float(level)) for level in range(len(cells_per_pixel))]
+    image = EncodedImage(maps, torch.tensor(cells_per_pixel)[:, None].expand(-1, 4), SIZE)
+    return model.pool(image, torch.tensor([[0.0, 0, side, side] for side in sides]))[:, 0].tolist()
+
+
+def test_the_pyramid_level_is_the_fpn_papers():
+    sides = torch.tensor([900, 10, 111, 113, 449, 223, 225, 447])
+    expected = (4 + torch.log2(sides / 224)).floor().clamp(2, 5) - 2
+    assert levels_chosen(network(neck="fpn", stride=32), [1 / 4, 1 / 8, 1 / 16, 1 / 32], sides) == expected.tolist()
+
+
+def test_each_roi_takes_the_scale_that_brings_it_nearest_224():
+    zooms = [0.5, 1, 2]
+    assert levels_chosen(network(stride=16), [zoom / 16 for zoom in zooms], [100, 500, 224, 20]) == [2, 0, 1, 2]
+
+
+def test_spatial_pyramid_pooling_is_adaptive_max_pooling():
+    feature_map = torch.randn(1, 4, 20, 20)
+    image = EncodedImage([feature_map], torch.ones(1, 4), SIZE)
+    pooled = network(pooler={"kind": "pyramid"}).pool(image, torch.tensor([[2.0, 3, 14, 11]]))
+    grids = [functional.adaptive_max_pool2d(feature_map[..., 3:12, 2:15], grid) for grid in (1, 2, 3, 6)]
+    assert torch.equal(pooled, torch.cat([grid.permute(0, 2, 3, 1).flatten(1) for grid in grids], dim=1))
+
+
+@pytest.mark.parametrize("settings", [{}, {"pooler": {"context": 0.2}}, {"neck": "fpn", "neck_width": 8}])
+@torch.no_grad()
+def test_rois_that_round_alike_share_one_pass_exactly(settings):
+    model, passed = network(**settings), []
+    model.rois_per_pass = 16
+    image, rois = model.encode_pixels(torch.rand(3, 64, 64) * 255), random_boxes(300, -4, 8, sides=(20, 28))
+    (pooled,) = model.map_pooled(lambda chunk: passed.append(len(chunk)) or (chunk,), image, rois)
+    assert torch.equal(pooled, model.pool(image, rois))
+    assert sum(passed) < len(rois) and max(passed) <= 16
+
+
+@pytest.mark.parametrize("kind", ["max", "align", "pyramid", "warp"])
+@torch.no_grad()
+def test_no_rois_and_all_rois_pruned_give_no_rows(kind):
+    model = network(pooler={"kind": kind, "warp_side": 32}, stages=[{"iou": 0.5}, {"iou": 0.6}])
+    image = model.encode_pixels(torch.zeros(3, 64, 64))
+    for rois in (torch.zeros(0, 4), random_boxes(3)):
+        scores, boxes = model(image, rois, Route(prune_below=1))
+        assert (scores.shape, boxes.shape) == ((0, 4), (0, 4, 4))
+
+
+def test_images_of_one_size_encode_together_as_they_do_apart():
+    model, pixels = network(), torch.rand(2, 3, 48, 64) * 255
+    together = model.encode([model.frozen_maps(one[None]) for one in pixels], [torch.ones(4)] * 2, [SIZE] * 2)
+    assert_close([image.maps for image in together], [model.encode_pixels(one).maps for one in pixels])
+
+
+def test_a_warp_is_a_resized_crop_with_the_mean_colour_outside():
+    image = torch.randn(1, 3, 40, 50)
+    crops = warp(image, torch.tensor([[10.0, 4, 42, 20], [-4, 0, 4, 8]]), 8)
+    assert_close(crops[:1], functional.interpolate(image[..., 4:20, 10:42], (8, 8), mode="bilinear"), atol=1e-4, rtol=0)
+    assert_close(crops[1], functional.pad(image[0, :, :8, :4], (4, 0)), atol=1e-4, rtol=0)
+
+
+def test_voting_moves_a_box_to_the_weighted_mean_of_its_neighbours():
+    scores = torch.tensor([[0, 0.75], [0, 0.25], [0, 0.5]])
+    boxes = torch.tensor([[0.0, 0, 100, 100], [0, 0, 100, 80], [0, 0, 100, 40]])[:, None].expand(-1, 2, -1)
+    assert select_detections(scores, boxes, nms_iou=0.3, vote_iou=0.7)[0].tolist() == [[0, 0, 100, 95]]
+
+
+@pytest.mark.parametrize("limit", [1, 5, 1000])
+@pytest.mark.parametrize("spread", [3, 100], ids=["crowded", "scattered"])
+def test_selection_is_plain_per_class_nms(limit, spread):
+    torch.manual_seed(limit)
+    scores, boxes = torch.rand(200, 4), random_boxes(800, 0, spread, sides=(20, 40)).view(200, 4, 4)
+    expected = []
+    for label in (1, 2, 3):
+        own_boxes, own = boxes[scores[:, label] >= 0.2, label], scores[scores[:, label] >= 0.2, label]
+        expected += [(own_boxes[row].tolist(), own[row].item(), label) for row in nms(own_boxes, own, 0.3)]
+    found = zip(*(part.tolist() for part in select_detections(scores, boxes, 0.2, 0.3, limit)), strict=True)
+    assert list(found) == sorted(expected, key=lambda detection: -detection[1])[:limit]
