@@ -62,8 +62,8 @@ def too_small(config: Config, train: LabelledSet) -> list[Problem]:
     if not (count := np.count_nonzero(sides < stride)):
         return []
     message = (
-        f"{count:,} of {len(sides):,} objects are smaller than the feature stride ({stride} px) after resizing. To find "
-        "such objects, raise images.short_sides and images.long_side_limit, or lower model.stride."
+        f"{count:,} of {len(sides):,} objects are smaller than the feature stride ({stride} px) after resizing. "
+        "To find such objects, raise images.short_sides and images.long_side_limit, or lower model.stride."
     )
     return [Problem("objects smaller than the stride", "data.train", message)]
 
