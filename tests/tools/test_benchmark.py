@@ -3,6 +3,8 @@ import sys
 
 import numpy as np
 import pytest
+import timm
+import torch
 
 from fastrcnn import Detector
 from tools.benchmark import ours, peer_cases, searches, untrained, workload
@@ -43,13 +45,17 @@ def test_the_command_times_fresh_processes(tmp_path, capsys):
 
 
 def test_the_peer_is_the_same_detector_as_ours(photos, tmp_path):
-    untrained.write(photos, SETTINGS, 1, path := tmp_path / "untrained.pt")
+    torch.manual_seed(0)
+    torch.save(timm.create_model(SETTINGS["model.backbone"], zero_init_last=False).state_dict(), tmp_path / "body.pth")
+    settings = SETTINGS | {"model.weights": tmp_path / "body.pth"}
+    untrained.write(photos, settings, 1, path := tmp_path / "untrained.pt")
     laid = workload.read_photos(photos)
     image, proposals = laid.alike[0].path, laid.proposals[laid.alike[0].digest]
-    peer = peer_cases.with_our_head(path, SETTINGS, len(laid.labelled.classes))
+    peer = peer_cases.with_our_head(path, settings, len(laid.labelled.classes))
     expected = Detector.load(path, {"device": "cpu", "precision": "fp32"}).predict(image, proposals)
-    _, scores, labels = peer.detect(image, proposals)
+    boxes, scores, labels = peer.detect(image, proposals)
     np.testing.assert_allclose(scores[:1], expected.scores[:1], atol=1e-3)
+    np.testing.assert_allclose(boxes[:1], expected.boxes[:1], atol=0.01)
     assert labels[0] == expected.labels[0]
 
 

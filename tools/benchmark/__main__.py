@@ -20,7 +20,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m tools.benchmark", description=__doc__)
     add = parser.add_argument
     add("--voc", type=Path, metavar="SPLIT_FILE", help="labelled photos, such as VOC's ImageSets/Main/trainval.txt")
-    add("--device", default="cpu", help="cpu (the default) or cuda")
+    add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--only", nargs="+", choices=CASES, default=[*DEFAULT_CASES], help=f"run only if named: {[*OPT_IN_CASES]}")
     add("--repeats", type=int, default=3, help="timings of the slowest work, after a warm-up; quick work gets more")
     add("--json", type=Path, metavar="FILE", help="gets every timing, after each row")

@@ -21,7 +21,7 @@ from tools.benchmark.measurement import Measurement, peak_mb, resident_mb
 from tools.benchmark.workload import write_coco
 
 SIDE, CLASSES, PROPOSALS = 64, 80, 2000
-TRAIN_IMAGES_PER_VAL_IMAGE = 24  # as in COCO
+TRAIN_TO_VAL = 24  # as in COCO
 
 
 class _Measured(Exception):
@@ -32,7 +32,7 @@ def generate(folder: Path, images: int, boxes: int) -> None:
     """Write the set, and fill the cache as an earlier run would have, but with random boxes."""
     rng = np.random.default_rng(0)
     _write_set(folder / "train", images, boxes, rng)
-    _write_set(folder / "val", *(1 + count // TRAIN_IMAGES_PER_VAL_IMAGE for count in (images, boxes)), rng)
+    _write_set(folder / "val", 1 + images // TRAIN_TO_VAL, 1 + boxes // TRAIN_TO_VAL, rng)
     config = load_training_config("custom", _settings(folder))
     splits = read_splits(config)
     say_problems(splits.problems)

@@ -24,9 +24,10 @@ CODER = BoxCoder((10.0, 10.0, 5.0, 5.0))
 class PeerNetwork(nn.Module):
     """A VGG or ResNet to stride 16, with its first two stages and all its batch norms frozen."""
 
-    def __init__(self, backbone: str, pretrained: bool, classes: int, dropout: float) -> None:
+    def __init__(self, backbone: str, weights: str, classes: int, dropout: float) -> None:
         super().__init__()
-        source: Any = timm.create_model(backbone, pretrained=pretrained)
+        file = None if weights in ("pretrained", "random") else weights
+        source: Any = timm.create_model(backbone, pretrained=weights == "pretrained", checkpoint_path=file)
         if is_vgg := backbone.startswith("vgg"):
             pools = [index for index, layer in enumerate(source.features) if isinstance(layer, nn.MaxPool2d)]
             self.body, frozen, channels, width = source.features[: pools[-1]], pools[1], 512, 4096
@@ -38,13 +39,14 @@ class PeerNetwork(nn.Module):
         self.body.eval()
         sizes = {"fc6": (channels * 49, width), "fc7": (width, width)}
         sizes |= {"classifier": (width, classes + 1), "regressor": (width, 4 * (classes + 1))}
-        self.head: Any = nn.ModuleDict({name: nn.Linear(*size) for name, size in sizes.items()})
+        layers = {name: nn.Linear(*size) for name, size in sizes.items()}
+        self.head: Any = nn.ModuleDict(layers)
         self.dropout = nn.Dropout(dropout)
-        for layer, std in ((self.head.classifier, 0.01), (self.head.regressor, 0.001)):
-            nn.init.normal_(layer.weight, std=std)
-            nn.init.zeros_(layer.bias)
+        for name, std in (("classifier", 0.01), ("regressor", 0.001)):
+            nn.init.normal_(layers[name].weight, std=std)
+            nn.init.zeros_(layers[name].bias)
         if is_vgg:
-            for linear, conv in ((self.head.fc6, source.pre_logits.fc1), (self.head.fc7, source.pre_logits.fc2)):
+            for linear, conv in ((layers["fc6"], source.pre_logits.fc1), (layers["fc7"], source.pre_logits.fc2)):
                 linear.weight.data, linear.bias.data = conv.weight.data.flatten(1), conv.bias.data
 
     def forward(self, images: Tensor, rois: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -64,7 +66,7 @@ class Peer:
         self.dtype = getattr(torch, tuning or "float32")
         self.layout = torch.channels_last if tuning else torch.contiguous_format
         model, train = config.model, config.train
-        self.network = PeerNetwork(model.backbone, model.weights != "random", classes, model.dropout).to(self.device)
+        self.network = PeerNetwork(model.backbone, model.weights, classes, model.dropout).to(self.device)
         self.network.body.to(memory_format=self.layout)
         self.weights = [weight for weight in self.network.parameters() if weight.requires_grad]
         self.optimizer = torch.optim.SGD(self.weights, train.lr, train.momentum, weight_decay=train.weight_decay)

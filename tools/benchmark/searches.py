@@ -31,7 +31,7 @@ def opencv_search(path: Path, limit: int = 2000) -> Boxes:
     import cv2
 
     search = cv2.ximgproc.segmentation.createSelectiveSearchSegmentation()
-    search.setBaseImage(cv2.imread(str(path)))
+    search.setBaseImage(np.asarray(cv2.imread(str(path))))
     search.switchToSelectiveSearchFast()
     boxes = np.array(search.process()[:limit], np.float32).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]

@@ -38,8 +38,8 @@ def write(file: Path, settings: dict[str, Any], count: int, path: Path) -> None:
 
 
 def _spread_scores(classifier: nn.Linear, hidden: Tensor) -> None:
-    classifier.weight *= LOGIT_SPREAD / classifier(hidden).std(dim=0)[:, None]
-    classifier.bias -= classifier(hidden).mean(dim=0)
+    classifier.weight.mul_(LOGIT_SPREAD / classifier(hidden).std(dim=0)[:, None])
+    classifier.bias.sub_(classifier(hidden).mean(dim=0))
     just_confident = classifier(hidden)[:, 1:].amax(dim=1).quantile(1 - CONFIDENT_ROIS)
     classifier.weight[0], classifier.bias[0] = 0, just_confident + math.log(1 / DEFAULT_THRESHOLD - 1)
 
