@@ -170,7 +170,7 @@ class TrainConfig(Section):
     """Training steps. `auto` is `auto_epochs` passes over the data, within `auto_steps_range`."""
     auto_epochs: PositiveFloat = 6
     """Passes over the data when `steps` is `auto`."""
-    auto_steps_range: tuple[PositiveInt, PositiveInt] = (800, 40_000)
+    auto_steps_range: tuple[PositiveInt, PositiveInt] = (700, 40_000)
     """The fewest and most steps that `auto` gives."""
     images_per_step: PositiveInt = 2
     """Images a step, over all processes. It is rounded up to a multiple of their number."""
@@ -213,6 +213,8 @@ class InferenceConfig(Section):
     """Detections below this score are dropped before NMS."""
     nms_iou: Fraction = 0.3
     """The IoU of per-class NMS."""
+    vote_iou: OpenFraction | None = None
+    """Box voting: each detection moves to the score-weighted mean of the boxes that overlap it by this IoU."""
     max_detections: PositiveInt | Auto = "auto"
     """The most detections an image. `auto` is 100, or twice the objects of the fullest labelled image if more."""
     regress: bool = True

@@ -1,8 +1,8 @@
 # The classic Fast R-CNN, sized for a few hundred images and a laptop.
 #   fastrcnn train custom data.train=PATH [data.val=PATH]
 images:
-  short_sides: 384
-  long_side_limit: 640
+  short_sides: 480
+  long_side_limit: 800
 model:
   backbone: resnet18.tv_in1k
   dropout: 0
@@ -10,12 +10,10 @@ sampling:
   background_iou: 0
 train:
   steps: auto
-  lr: 0.01
+  lr: 0.02
   bias_lr_scale: 1
   weight_decay: 0.0001
   clip_norm: 5
   schedule: cosine
   warmup: 0.05
   feature_cache_gb: 1
-test:
-  nms_iou: 0.45

@@ -8,4 +8,4 @@ images:
 proposals:
   limit: 1000
 train:
-  steps: 800
+  steps: 600

@@ -49,6 +49,7 @@ class Encoder:
         assert view.pixels is not None
         with torch.no_grad():  # one image at a time, so that the result doesn't depend on what else is cached
             maps = self._frozen.frozen_maps(view.pixels)
+        maps = [feature_map.to(self.runtime.dtype, memory_format=torch.channels_last) for feature_map in maps]
         cost = sum(feature_map.untyped_storage().nbytes() for feature_map in maps)
         if view.key is not None and cost <= self._room:
             self._kept[view.key], self._room = maps, self._room - cost
