@@ -88,8 +88,8 @@ class ProposalsConfig(Section):
     """Selective search sees the image at this long side at most. `auto` follows the size of the objects."""
     min_side: NonNegativeFloat | Auto = 8.0
     """Selective search drops narrower boxes, in working pixels. `auto` follows the size of the objects."""
-    dense_count: PositiveInt = 10_000
-    """About how many dense sliding-window boxes an image."""
+    dense_count: PositiveInt | Auto = 10_000
+    """About how many dense sliding-window boxes an image. `auto` follows the size of the objects."""
     dense_shapes: list[tuple[PositiveFloat, PositiveFloat]] | Auto | None = None
     """Widths and heights of dense boxes over the image's long side. `auto` fits them to the labels; none is a grid."""
     train_file: OneOrMore[Path] | None = None
@@ -155,14 +155,16 @@ class ModelConfig(Section):
 
 
 class SamplingConfig(Section):
-    rois_per_image: PositiveInt = 64
-    """RoIs sampled from each training image."""
+    rois_per_image: PositiveInt | Auto = 64
+    """RoIs sampled from each training image. `auto` follows the number of objects."""
     foreground_fraction: OpenFraction = 0.25
     """At most this part of them is foreground."""
     background_iou: Fraction = 0.1
     """Background RoIs overlap an object by at least this. An image without objects gives any of its proposals."""
     far_background_fraction: Fraction = 0.0
     """This part of the background comes from below `background_iou` instead."""
+    hard_examples: PositiveInt | None = None
+    """Hard example mining: of each image's sampled RoIs, train only on so many of the hardest."""
 
 
 class TrainConfig(Section):
@@ -213,8 +215,8 @@ class InferenceConfig(Section):
     """Detections below this score are dropped before NMS."""
     nms_iou: Fraction = 0.3
     """The IoU of per-class NMS."""
-    vote_iou: OpenFraction | None = None
-    """Box voting: each detection moves to the score-weighted mean of the boxes that overlap it by this IoU."""
+    soft_nms_sigma: PositiveFloat | None = None
+    """After NMS, soft-NMS: a box's score falls by exp(−IoU² / sigma) for each better box of its class."""
     max_detections: PositiveInt | Auto = "auto"
     """The most detections an image. `auto` is 100, or twice the objects of the fullest labelled image if more."""
     regress: bool = True

@@ -2,13 +2,13 @@
 #   fastrcnn train best data.train=PATH [data.val=PATH]
 images:
   short_sides: auto
-  long_side_limit: 1400
+  long_side_limit: 1200
 proposals:
   method: both
   working_side: auto
   min_side: auto
   dense_shapes: auto
-  dense_count: 3000
+  dense_count: auto
 model:
   backbone: vit_small_patch14_dinov2.lvd142m
   frozen_stages: all
@@ -24,7 +24,7 @@ model:
   box:
     class_specific: false
 sampling:
-  rois_per_image: 128
+  rois_per_image: auto
   background_iou: 0.1
   far_background_fraction: 0.35
 train:
@@ -40,5 +40,6 @@ train:
   validations: 2
   feature_cache_gb: 4
 test:
-  nms_iou: 0.5
+  nms_iou: 0.7
+  soft_nms_sigma: 0.3
   prune_below: 0.01

@@ -2,18 +2,22 @@
 #   fastrcnn train voc07_cpu data.train=VOC2007/ImageSets/Main/trainval.txt data.val=VOC2007/ImageSets/Main/test.txt
 extends: best
 images:
-  short_sides: 364
+  short_sides: 322
   long_side_limit: 560
   flip: false
 proposals:
   method: selective_search
   working_side: 400
   min_side: 8
-  dense_shapes: null
 model:
   backbone: vit_base_patch14_dinov2.lvd142m
   neck_width: 128
+sampling:
+  rois_per_image: 512
+  foreground_fraction: 0.15
+  hard_examples: 128
 train:
-  feature_cache_gb: 9
-test:
-  nms_iou: 0.4
+  auto_epochs: 3.2
+  lr: 0.0004
+  validations: 1
+  feature_cache_gb: 8

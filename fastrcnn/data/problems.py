@@ -28,4 +28,7 @@ def summarise_problems(problems: Iterable[Problem]) -> list[str]:
     kinds: dict[str, list[Problem]] = {}
     for problem in problems:
         kinds.setdefault(problem.kind, []).append(problem)
-    return [f"{len(alike):,} × {kind}, such as {describe(alike[0])}" for kind, alike in kinds.items()]
+    return [
+        (f"{len(alike):,} × {kind}, such as " if len(alike) > 1 else f"{kind}: ") + describe(alike[0])
+        for kind, alike in kinds.items()
+    ]

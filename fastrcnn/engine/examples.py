@@ -38,7 +38,8 @@ def sample_rois(
     ignored = torch.tensor(image.crowd if config.data.train_on_difficult else image.ignored)
     boxes = framed_boxes(image.boxes, framing)
     truth = Truth(boxes[~ignored], torch.tensor(image.labels)[~ignored], boxes[ignored])
-    sampler = RoiSampler(foreground_iou=config.model.stages[0].iou[0], **dict(config.sampling))
+    settings = config.sampling.model_dump(exclude={"hard_examples"})
+    sampler = RoiSampler(foreground_iou=config.model.stages[0].iou[0], **settings)
     return sampler(framed_boxes(proposals, framing), truth, rng), truth
 
 

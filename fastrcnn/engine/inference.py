@@ -86,6 +86,8 @@ class Predictor:
             outputs: tuple[Tensor, Tensor] = self.model(
                 image, self.runtime.put(torch.tensor(proposals)), route_of(self.config)
             )
-        selected = select_detections(*outputs, threshold, test.nms_iou, settled(test.max_detections), test.vote_iou)
+        selected = select_detections(
+            *outputs, threshold, test.nms_iou, settled(test.max_detections), test.soft_nms_sigma
+        )
         boxes, scores, labels = (tensor.cpu().numpy() for tensor in selected)
         return Detections(boxes, scores, labels, self.classes)

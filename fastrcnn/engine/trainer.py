@@ -13,6 +13,7 @@ from fastrcnn.engine.encoding import Encoder
 from fastrcnn.engine.examples import Example
 from fastrcnn.engine.optimizer import build_optimizer, learning_rate, optimizer_state, restore_optimizer
 from fastrcnn.modeling.loss import DetectionLoss, Losses
+from fastrcnn.modeling.mining import hardest_rois
 from fastrcnn.modeling.network import FastRCNN
 
 
@@ -24,7 +25,7 @@ class Trainer:
         self.scaler = torch.GradScaler(self.runtime.device.type, enabled=self.runtime.dtype == torch.float16)
         # Dividing by the mean RoI count makes the mean of the ranks' gradients that of the whole batch.
         loss = DetectionLoss(config.model.box.loss, config.model.box.weight, distributed.mean)
-        self._objective = _Objective(model, encoder, loss)
+        self._objective = _Objective(model, encoder, loss, config.sampling.hard_examples)
         self._synchronised: nn.Module = self._objective
         if distributed.world_size() > 1:
             self._synchronised = DistributedDataParallel(
@@ -66,12 +67,15 @@ class _Objective(nn.Module):
 
     latest: Losses
 
-    def __init__(self, model: FastRCNN, encoder: Encoder, loss: DetectionLoss) -> None:
+    def __init__(self, model: FastRCNN, encoder: Encoder, loss: DetectionLoss, hard_examples: int | None) -> None:
         super().__init__()
-        self.model, self.encoder, self.loss = model.train(), encoder, loss
+        self.model, self.encoder, self.loss, self.hard_examples = model.train(), encoder, loss, hard_examples
 
     def forward(self, batch: Sequence[Example]) -> Tensor:
         images = self.encoder.encode(self.model, [example.view for example in batch])
         rois, truths = [example.rois for example in batch], [example.truth for example in batch]
+        if count := self.hard_examples:
+            rois = [hardest_rois(self.model, *each, count) for each in zip(images, rois, truths, strict=True)]
+            torch.clear_autocast_cache()  # weights that were cast without a gradient must not be reused
         self.latest = self.loss(self.model, images, rois, truths)
         return self.latest.total

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
+SCORES_IN_CACHE = 2**21  # attention scores computed at once
 
 
 class FoldedConv(nn.Module):
@@ -68,11 +69,14 @@ class HeadByHeadAttention(Attention):
             return super().forward(x, *args, **kwargs)  # type: ignore[arg-type]
         queries, keys, values = self.qkv(x).unflatten(2, (3, self.num_heads, -1)).permute(2, 0, 3, 1, 4)
         queries, keys, values = self.q_norm(queries) * self.scale, self.k_norm(keys), values.contiguous()
-        heads = [
-            (queries[:, head] @ keys[:, head].contiguous().mT).softmax(dim=-1) @ values[:, head]
-            for head in range(self.num_heads)
-        ]
+        heads = [_attend(queries[:, head], keys[:, head], values[:, head]) for head in range(self.num_heads)]
         return self.proj(self.norm(torch.cat(heads, dim=2)))
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    keys = keys.contiguous().mT
+    blocks = queries.split(max(256, SCORES_IN_CACHE // keys.shape[2]), dim=1)
+    return torch.cat([(block @ keys).softmax(dim=-1) @ values for block in blocks], dim=1)
 
 
 def use_fast_attention(model: nn.Module) -> None:

@@ -1,10 +1,13 @@
 """From every RoI's scores and boxes to a short list of detections."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchvision.ops import batched_nms, box_iou
 
 from fastrcnn.ops.box_coder import well_formed
+
+SOFT_CANDIDATES = 4  # times the limit
 
 
 def select_detections(
@@ -13,14 +16,19 @@ def select_detections(
     score_threshold: float = 0.05,
     nms_iou: float = 0.3,
     limit: int = 100,
-    vote_iou: float | None = None,
+    soft_sigma: float | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Per-class NMS over scores (R, K + 1) and boxes (R, K + 1, 4). Gives boxes, scores and labels, best first."""
     rows, labels = torch.nonzero(scores[:, 1:] >= score_threshold, as_tuple=True)
-    candidates, confidences = boxes[rows, labels + 1], scores[rows, labels + 1]
-    kept = _survivors(candidates, confidences, labels, nms_iou, limit)
-    found, labels = candidates[kept], labels[kept] + 1
-    return found if vote_iou is None else _vote(found, labels, scores, boxes, vote_iou), confidences[kept], labels
+    labels = labels + 1
+    boxes, scores = boxes[rows, labels], scores[rows, labels]
+    kept = _survivors(boxes, scores, labels, nms_iou, limit * (SOFT_CANDIDATES if soft_sigma else 1))
+    boxes, scores, labels = boxes[kept].cpu(), scores[kept].cpu(), labels[kept].cpu()
+    if soft_sigma:
+        scores = _softened(boxes, scores, labels, soft_sigma)
+    order = scores.argsort(descending=True, stable=True)[:limit]
+    order = order[scores[order] >= score_threshold]
+    return boxes[order], scores[order], labels[order]
 
 
 def _survivors(boxes: Tensor, scores: Tensor, labels: Tensor, nms_iou: float, limit: int) -> Tensor:
@@ -36,11 +44,15 @@ def _survivors(boxes: Tensor, scores: Tensor, labels: Tensor, nms_iou: float, li
         considered *= 3
 
 
-def _vote(found: Tensor, labels: Tensor, scores: Tensor, boxes: Tensor, vote_iou: float) -> Tensor:
-    """Move each box to the score-weighted mean of its class's boxes that overlap it."""
-    voted = torch.empty_like(found)
-    for label in labels.unique().tolist():
-        own = labels == label
-        weights = (box_iou(found[own], boxes[:, label]) >= vote_iou) * scores[:, label].clamp(min=1e-12)
-        voted[own] = weights @ boxes[:, label] / weights.sum(dim=1, keepdim=True)
-    return voted
+def _softened(boxes: Tensor, scores: Tensor, labels: Tensor, sigma: float) -> Tensor:
+    """Gaussian soft-NMS: the best box left keeps its score, and lowers those of its class by their overlap with it."""
+    softened = scores.numpy().copy()
+    for label in labels.unique():
+        own = torch.nonzero(labels == label)[:, 0]
+        decay = (box_iou(boxes[own], boxes[own]).square() / -sigma).exp().numpy()
+        rows, pending = own.numpy(), scores[own].numpy()
+        for _ in rows:
+            best = pending.argmax()
+            softened[rows[best]], pending[best] = pending[best], -1
+            np.multiply(pending, decay[best], out=pending, where=pending > 0)
+    return torch.from_numpy(softened)

@@ -1,6 +1,7 @@
 """Derives each `auto` setting from the training labels."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,20 @@ from fastrcnn.config.loading import as_plain_data, flatten, override
 from fastrcnn.config.schema import Config
 from fastrcnn.data.transforms import frame
 from fastrcnn.proposals.dense import fit_shapes
-from fastrcnn.structures import LabelledSet, Problem
+from fastrcnn.structures import Annotations, LabelledSet, Problem
 
 SMALL = 10  # "the small objects" are those at this percentile of the class whose objects are smallest
-CELLS_ACROSS_SMALL_OBJECTS = 2.5
-SHORT_SIDES = (384, 1024)
-SEARCH_PIXELS_ACROSS_SMALL_OBJECTS = 20
-SEARCH_SIDES = (400, 1400)
+CELLS_ACROSS_SMALL_OBJECTS = 2
+SHORT_SIDES = (416, 896)
+SEARCH_PIXELS_ACROSS_SMALL_OBJECTS = 16
+SEARCH_SIDES = (400, 1000)
+DENSE_STRIDE = 0.4  # of a box's own size
+DENSE_COUNTS = (1000, 30_000)
+ROIS_PER_OBJECT = 8
+ROI_COUNTS = (128, 512)
 
 
-def settle(config: Config, train: LabelledSet) -> Config:
+def settle(config: Config, train: LabelledSet, val: LabelledSet | None = None) -> Config:
     """The config with every `auto` that depends on the data replaced by its value."""
     sizes, image_sizes, labels = _objects(train)
     sides = np.sqrt(sizes.prod(axis=1))
@@ -29,23 +34,26 @@ def settle(config: Config, train: LabelledSet) -> Config:
     if search_side == "auto":
         search_side = round(np.clip(SEARCH_PIXELS_ACROSS_SMALL_OBJECTS / small, *SEARCH_SIDES))
     steps = math.ceil(config.train.auto_epochs * len(train.images) / config.train.images_per_step)
+    shapes = fit_shapes(sizes / image_sizes.max(axis=1, keepdims=True))
+    aspect = np.median(image_sizes.min(axis=1) / image_sizes.max(axis=1))
+    dense_count = sum(aspect / (width * height * DENSE_STRIDE**2) for width, height in shapes)
     derived: dict[str, Any] = {
         "train.steps": int(np.clip(steps, *config.train.auto_steps_range)),
         "images.short_sides": [32 * round(np.clip(short_side, *SHORT_SIDES) / 32)],
         "proposals.working_side": search_side,
         "proposals.min_side": round(np.clip(0.4 * small * search_side, 2, 16)),
-        "proposals.dense_shapes": fit_shapes(sizes / image_sizes.max(axis=1, keepdims=True)),
+        "proposals.dense_shapes": shapes,
+        "proposals.dense_count": round(np.clip(dense_count, *DENSE_COUNTS)),
+        "sampling.rois_per_image": round(np.clip(ROIS_PER_OBJECT * len(labels) / len(train.images), *ROI_COUNTS)),
+        "test.max_detections": detection_cap(train.images + (val.images if val else [])),
     }
     flat = flatten(as_plain_data(config))
-    return settle_detections(override(config, {key: derived[key] for key in derived if flat[key] == "auto"}), train)
+    return override(config, {key: derived[key] for key in derived if flat[key] == "auto"})
 
 
-def settle_detections(config: Config, labelled: LabelledSet) -> Config:
-    """Leave room for every object of the fullest image."""
-    if config.test.max_detections != "auto":
-        return config
-    fullest = max(len(image.boxes) for image in labelled.images)
-    return override(config, {"test.max_detections": max(100, 2 * fullest)})
+def detection_cap(images: Sequence[Annotations]) -> int:
+    """Room for every object of the fullest image."""
+    return max(100, 2 * max(len(image.boxes) for image in images))
 
 
 def resized_object_sides(config: Config, labelled: LabelledSet) -> NDArray[np.floating]:

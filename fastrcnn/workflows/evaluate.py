@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from fastrcnn.config.loading import Overrides
+from fastrcnn.config.loading import Overrides, changed_keys, override
+from fastrcnn.config.schema import Config, settled
 from fastrcnn.console import say
 from fastrcnn.engine import distributed
-from fastrcnn.engine.checkpoint import Checkpoint, load_checkpoint
+from fastrcnn.engine.checkpoint import Checkpoint, load_checkpoint, read_checkpoint
 from fastrcnn.engine.inference import Predictor
 from fastrcnn.engine.runtime import choose_runtime
 from fastrcnn.engine.validation import Validation, validate
@@ -16,6 +17,7 @@ from fastrcnn.reporting.report import write_report
 from fastrcnn.reporting.tables import say_metrics
 from fastrcnn.storage import write_json
 from fastrcnn.structures import LabelledSet
+from fastrcnn.workflows.auto_settings import detection_cap
 from fastrcnn.workflows.proposing import Proposals, proposals_for
 from fastrcnn.workflows.splits import describe, over_the_cap, read_sources, read_splits, say_problems
 
@@ -29,10 +31,11 @@ def evaluate(checkpoint: str | Path, overrides: Overrides = (), *, out: str | Pa
     runtime = choose_runtime(loaded.config.device, loaded.config.precision)
     with distributed.process_group(runtime.device):
         val, proposals = _validation_data(loaded)
-        say_problems(over_the_cap(loaded.config, val))
+        config = _with_room_for(val, loaded.config, Path(checkpoint))
+        say_problems(over_the_cap(config, val))
         say(f"Evaluating {checkpoint} on {describe(val)}, on {runtime}.")
         proposals.prepare(distributed.own_share(val.images))
-        validation = validate(Predictor(loaded.model, loaded.config, loaded.classes, runtime), val, proposals)
+        validation = validate(Predictor(loaded.model, config, loaded.classes, runtime), val, proposals)
         say_metrics(validation.metrics)
         if out is not None:
             distributed.on_first_rank(lambda: _write(Path(out), validation, str(checkpoint)))
@@ -51,6 +54,15 @@ def _validation_data(checkpoint: Checkpoint) -> tuple[LabelledSet, Proposals]:
     say_problems(val.problems)
     proposals.attach_files(config, "val", val)
     return val, proposals
+
+
+def _with_room_for(val: LabelledSet, config: Config, checkpoint: Path) -> Config:
+    """Other data may be more crowded than the run's, so the detection cap grows with it unless it was just set."""
+    changed = changed_keys(override(read_checkpoint(checkpoint)["config"]), config)
+    if "data.val" not in changed or "test.max_detections" in changed:
+        return config
+    cap = max(settled(config.test.max_detections), detection_cap(val.images))
+    return override(config, {"test.max_detections": cap})
 
 
 def _write(folder: Path, result: Validation, title: str) -> None:

@@ -53,7 +53,9 @@ def _metadata(source: Checkpoint) -> dict[str, Any]:
     return {
         "classes": source.classes,
         "preprocessing": source.preprocessing,
-        "postprocessing": source.config.test.model_dump(include={"score_threshold", "nms_iou", "max_detections"}),
+        "postprocessing": source.config.test.model_dump(
+            include={"score_threshold", "nms_iou", "soft_nms_sigma", "max_detections"}
+        ),
         "inputs": INPUTS,
         "outputs": OUTPUTS,
     }

@@ -74,7 +74,7 @@ class Proposals:
         parts = [] if self.config.method == "dense" else [search()]
         if self.config.method in ("dense", "both"):
             shapes = tuple(settled(self.config.dense_shapes)) if self.config.dense_shapes else GRID_SHAPES
-            parts.append(dense_boxes(*size, self.config.dense_count, shapes))
+            parts.append(dense_boxes(*size, settled(self.config.dense_count), shapes))
         return np.concatenate(parts)
 
 

@@ -4,12 +4,13 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging.handlers import MemoryHandler
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from fastrcnn.console import transcript
-from fastrcnn.errors import UserError
+from fastrcnn.errors import Stopped, UserError
 
 RUN_FILES = ("last.pt", "best.pt", "metrics.json")
 
@@ -46,7 +47,19 @@ def refuse_overwriting(folder: Path, resume: bool) -> None:
 
 
 @contextmanager
-def claimed(folder: Path, resume: bool) -> Iterator[None]:
+def run_log() -> Iterator[MemoryHandler]:
+    """Hold what is said until there is a folder to write it in."""
+    log = MemoryHandler(capacity=1)
+    transcript.addHandler(log)
+    try:
+        yield log
+    finally:
+        transcript.removeHandler(log)
+        log.close()
+
+
+@contextmanager
+def claimed(folder: Path, resume: bool, log: MemoryHandler) -> Iterator[None]:
     """Lock out other runs, and copy what is said to the log."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -59,9 +72,11 @@ def claimed(folder: Path, resume: bool) -> Iterator[None]:
             leftover.unlink()
         handler = logging.FileHandler(folder / "train.log", encoding="utf-8")
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-        transcript.addHandler(handler)
+        log.setTarget(handler)
         try:
             yield
+        except (UserError, Stopped) as error:
+            transcript.info(error)
+            raise
         finally:
-            transcript.removeHandler(handler)
             handler.close()

@@ -3,7 +3,6 @@
 import shlex
 import time
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +22,9 @@ from fastrcnn.engine.runtime import Runtime, choose_runtime
 from fastrcnn.engine.trainer import Trainer
 from fastrcnn.reporting.tables import figure, say_metrics
 from fastrcnn.storage import write_json, write_text
-from fastrcnn.workflows.auto_settings import settle, settle_detections, too_small
+from fastrcnn.workflows.auto_settings import settle, too_small
 from fastrcnn.workflows.proposing import Proposals, proposals_for
-from fastrcnn.workflows.run_folder import choose_folder, claimed, refuse_overwriting
+from fastrcnn.workflows.run_folder import choose_folder, claimed, refuse_overwriting, run_log
 from fastrcnn.workflows.splits import Splits, describe, over_the_cap, read_splits, say_problems
 from fastrcnn.workflows.starting_point import measure_box_statistics, new_network, resumed
 
@@ -39,14 +38,13 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
     """
     settings = load_training_config(config, overrides)
     runtime = choose_runtime(settings.device, settings.precision)
-    with distributed.process_group(runtime.device), ExitStack() as stack:
+    with distributed.process_group(runtime.device), run_log() as log, ExitStack() as stack:
         folder = distributed.on_first_rank(lambda: choose_folder(settings.output_dir, Path(config).stem, resume))
         distributed.on_first_rank(lambda: refuse_overwriting(folder, resume))
         last = folder / "last.pt"
         splits = read_splits(settings, held_digests=read_checkpoint(last)["held_out"] if last.exists() else ())
         stop_on_fatal(splits.problems)
-        settings = settle_detections(settings, replace(splits.val, images=splits.train.images + splits.val.images))
-        settings = settle(override(settings, {"output_dir": folder}), splits.train)
+        settings = settle(override(settings, {"output_dir": folder}), splits.train, splits.val)
         proposals = proposals_for(settings, splits)
         classes = splits.train.classes
         start = (
@@ -54,7 +52,7 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
             if last.exists()
             else Checkpoint(settings, classes, new_network(settings, classes))
         )
-        distributed.on_first_rank(lambda: stack.enter_context(claimed(folder, resume)))
+        distributed.on_first_rank(lambda: stack.enter_context(claimed(folder, resume, log)))
         if resume and start.step == 0:
             say(f"There is no {last} to resume from, so the run starts at step 0.")
         _prepare_data(settings, splits, proposals)

@@ -95,7 +95,7 @@ def test_reports():
     with pytest.raises(UserError, match=r"(?s)^8 problems.*4\.xml: Mend it.*3 more"):
         stop_on_fatal(problems)
     assert summarise_problems(problems) == [
-        "1 × clipped, such as z.xml: Past the border.",
+        "clipped: z.xml: Past the border.",
         "8 × broken, such as 0.xml: Mend it.",
     ]
 

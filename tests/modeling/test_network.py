@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from torch.nn import functional
@@ -80,10 +82,13 @@ def test_a_warp_is_a_resized_crop_with_the_mean_colour_outside():
     assert_close(crops[1], functional.pad(image[0, :, :8, :4], (4, 0)), atol=1e-4, rtol=0)
 
 
-def test_voting_moves_a_box_to_the_weighted_mean_of_its_neighbours():
-    scores = torch.tensor([[0, 0.75], [0, 0.25], [0, 0.5]])
-    boxes = torch.tensor([[0.0, 0, 100, 100], [0, 0, 100, 80], [0, 0, 100, 40]])[:, None].expand(-1, 2, -1)
-    assert select_detections(scores, boxes, nms_iou=0.3, vote_iou=0.7)[0].tolist() == [[0, 0, 100, 95]]
+def test_soft_nms_lowers_scores_by_overlap_within_a_class_and_reorders():
+    boxes = torch.tensor([[0.0, 0, 100, 100], [0, 0, 100, 50], [0, 200, 10, 210]])[:, None].expand(-1, 3, -1)
+    scores = torch.tensor([[0, 0.9, 0], [0, 0.8, 0.7], [0, 0.6, 0]])
+    _, softened, labels = select_detections(scores, boxes, nms_iou=0.7, soft_sigma=0.5)
+    assert labels.tolist() == [1, 2, 1, 1]
+    assert softened.tolist() == pytest.approx([0.9, 0.7, 0.6, 0.8 * math.exp(-(0.5**2) / 0.5)])
+    assert len(select_detections(scores, boxes, 0.5, nms_iou=0.7, soft_sigma=0.5)[0]) == 3
 
 
 @pytest.mark.parametrize("limit", [1, 5, 1000])

@@ -42,7 +42,7 @@ def test_onnxruntime_agrees_at_any_size_and_count(tmp_path, capfd, config, setti
     assert capfd.readouterr() == (f"Wrote {out}\n", "") and list(out.parent.iterdir()) == [out]
     session = onnxruntime.InferenceSession(out)
     metadata = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
-    assert metadata["classes"] == list(source.classes) and metadata["postprocessing"]["nms_iou"] == 0.45
+    assert metadata["classes"] == list(source.classes) and metadata["postprocessing"]["nms_iou"] == 0.3
     multiple = metadata["preprocessing"]["size_multiple"]
     for height, width, count in [(131, 203, 50), (64, 420, 1), (160, 160, 100), (99, 70, 0)]:
         image = torch.rand(1, 3, height - height % multiple, width - width % multiple) * 255

@@ -116,7 +116,10 @@ def test_the_detection_cap_follows_a_crowded_val_image_or_is_reported(train_tiny
     folder = train_tiny(settings={"data.val": tmp_path / "crowd", "test.max_detections": "auto", "train.steps": 1})
     assert load_config(folder / "config.yaml").test.max_detections >= len(corners) == 150
     assert "test.max_detections" not in capsys.readouterr().out
-    fastrcnn.evaluate(learned_run / "last.pt", {"data.val": tmp_path / "crowd"})
+    fastrcnn.evaluate(learned_run / "last.pt", {"data.val": tmp_path / "crowd"}, out=tmp_path / "eval")
+    assert len(json.loads((tmp_path / "eval" / "coco_results.json").read_text())) > 20  # the run's own cap
+    assert "test.max_detections" not in capsys.readouterr().out
+    fastrcnn.evaluate(learned_run / "last.pt", {"data.val": tmp_path / "crowd", "test.max_detections": 30})
     assert "Raise test.max_detections" in capsys.readouterr().out
 
 
