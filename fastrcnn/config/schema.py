@@ -172,7 +172,7 @@ class TrainConfig(Section):
     """Training steps. `auto` is `auto_epochs` passes over the data, within `auto_steps_range`."""
     auto_epochs: PositiveFloat = 6
     """Passes over the data when `steps` is `auto`."""
-    auto_steps_range: tuple[PositiveInt, PositiveInt] = (700, 40_000)
+    auto_steps_range: tuple[PositiveInt, PositiveInt] = (800, 40_000)
     """The fewest and most steps that `auto` gives."""
     images_per_step: PositiveInt = 2
     """Images a step, over all processes. It is rounded up to a multiple of their number."""
@@ -180,6 +180,8 @@ class TrainConfig(Section):
     """The optimiser."""
     lr: PositiveFloat = 0.001
     """The peak learning rate."""
+    backbone_lr_scale: PositiveFloat = 1.0
+    """The backbone's pretrained layers learn at this fraction of `lr`."""
     bias_lr_scale: PositiveFloat = 2.0
     """Biases learn this many times faster, and don't decay."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9

@@ -10,10 +10,11 @@ sampling:
   background_iou: 0
 train:
   steps: auto
-  lr: 0.02
+  lr: 0.03
+  backbone_lr_scale: 0.5  # with the clip and the long warm-up, this spares the pretrained features
   bias_lr_scale: 1
   weight_decay: 0.0001
-  clip_norm: 5
+  clip_norm: 2
   schedule: cosine
-  warmup: 0.05
-  feature_cache_gb: 1
+  warmup: 0.2
+  feature_cache_gb: 1.5

@@ -14,8 +14,12 @@ from fastrcnn.modeling.network import FastRCNN
 
 def build_optimizer(model: FastRCNN, config: TrainConfig, fused: bool = True) -> Optimizer:
     grouped: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
+    parts: list[tuple[nn.Module, float]] = [
+        (model.backbone.trained, config.backbone_lr_scale),
+        (model.backbone.neck, 1),
+    ]
     # A later stage's loss weighs half as much, to spare the shared layers; its own layers make that up.
-    for part, scale in [(model.backbone, 1), *((stage, 2**index) for index, stage in enumerate(model.stages))]:
+    for part, scale in parts + [(stage, 2**index) for index, stage in enumerate(model.stages)]:
         for weight in part.parameters():
             if weight.requires_grad:
                 key = (scale * config.bias_lr_scale, 0.0) if weight.ndim == 1 else (scale, config.weight_decay)
