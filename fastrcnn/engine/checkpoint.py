@@ -10,7 +10,7 @@ import torch
 from fastrcnn.config.loading import Overrides, as_plain_data, changed_keys, flatten, override
 from fastrcnn.config.schema import Config
 from fastrcnn.errors import UserError
-from fastrcnn.modeling.build import build_network
+from fastrcnn.modeling.build import blank_network
 from fastrcnn.modeling.network import FastRCNN
 from fastrcnn.modeling.stage import HeadKinds
 from fastrcnn.storage import atomic_write
@@ -63,8 +63,7 @@ def load_checkpoint(path: str | Path, overrides: Overrides = ()) -> Checkpoint:
     """The network comes on the CPU. Overrides may change anything but the network itself."""
     content = read_checkpoint(Path(path))
     config = _config_here(content["config"], overrides, path)
-    blank = config.model.model_copy(update={"weights": "random"})
-    model = build_network(blank, len(content["classes"]), HeadKinds(**content["heads"]))
+    model = blank_network(config.model, len(content["classes"]), HeadKinds(**content["heads"]))
     try:
         model.load_state_dict(content["model"])
     except RuntimeError as error:

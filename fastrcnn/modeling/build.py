@@ -1,7 +1,10 @@
 """Builds the network that a config describes."""
 
+from typing import Any
+
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from fastrcnn.config.schema import ModelConfig
 from fastrcnn.modeling.backbone import Backbone
@@ -35,6 +38,19 @@ def build_network(config: ModelConfig, classes: int, kinds: HeadKinds | None = N
     if config.pooler.kind == "warp":
         return WarpedRCNN(backbone, pooler, stages, config.pooler.warp_side)
     return FastRCNN(backbone, pooler, stages)
+
+
+def blank_network(config: ModelConfig, classes: int, kinds: HeadKinds) -> FastRCNN:
+    """For weights that are about to be loaded: drawing random ones first takes seconds for the large backbones."""
+    with _SkipRandomFills():
+        return build_network(config.model_copy(update={"weights": "random"}), classes, kinds)
+
+
+class _SkipRandomFills(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "") in ("uniform_", "normal_", "kaiming_uniform_", "erfinv_"):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
 
 
 def _build_pooler(config: ModelConfig, backbone: Backbone) -> Pooler:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fastrcnn.modeling.fast_layers import Float32Linear
+from fastrcnn.ops.blockwise_linear import lean_linear
 from fastrcnn.ops.box_coder import BoxCoder, clip
 
 
@@ -42,7 +43,7 @@ class Stage(nn.Module):
 
     def hidden(self, pooled: Tensor) -> Tensor:
         """fc7's output."""
-        return self.dropout(self.fc7(self.dropout(self.fc6(pooled).relu_())).relu_())
+        return self.dropout(self.fc7(self.dropout(lean_linear(self.fc6, pooled).relu_())).relu_())
 
     def forward(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (R, classifiers, K + 1) and deltas (R, K + 1, 4), or (R, 1, 4) when class-agnostic."""

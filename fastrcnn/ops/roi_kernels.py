@@ -16,35 +16,58 @@ def _bin_range(first: int, last: int, index: int, bins: int, limit: int) -> tupl
     return min(max(start, 0), limit), min(max(stop, 0), limit)
 
 
-@njit(nogil=True, cache=True)
-def flip_negatives(bits: NDArray, out: NDArray) -> None:
-    """Make the bits of floats sort as integers in the floats' order, or undo that. numba has no bf16."""
-    magnitude = np.iinfo(bits.dtype).max
-    for index in range(len(bits)):
-        out[index] = bits[index] ^ magnitude if bits[index] < 0 else bits[index]
+@njit(nogil=True, cache=True, inline="always")
+def _flip_negative(bits: int, like: NDArray) -> int:
+    """Make a float's bits sort as an integer in the floats' order, or undo that. numba has no bf16."""
+    return bits ^ np.iinfo(like.dtype).max if bits < 0 else bits
 
 
 @njit(nogil=True, cache=True)
-def max_pool(keys: NDArray, cells: NDArray, out: NDArray) -> None:
-    """`keys` (H, W, C) from `flip_negatives`; `cells` (R, 4) inclusive; `out` (R, S, S, C) gets float bits."""
-    height, width, channels = keys.shape
+def max_tables(bits: NDArray) -> NDArray:
+    """(2, H, W, C) sortable keys: of each cell, and of the largest in the 2×2 square that begins at it."""
+    height, width, channels = bits.shape
+    tables = np.empty((2, height, width, channels), bits.dtype)
+    keys, squares = tables[0], tables[1]
+    for y in range(height - 1, -1, -1):
+        for x in range(width - 1, -1, -1):
+            below, beside = min(y + 1, height - 1), min(x + 1, width - 1)
+            for c in range(channels):
+                keys[y, x, c] = _flip_negative(bits[y, x, c], bits)
+            for c in range(channels):
+                squares[y, x, c] = max(keys[y, x, c], keys[y, beside, c], keys[below, x, c], keys[below, beside, c])
+    return tables
+
+
+@njit(nogil=True, cache=True)
+def max_pool(tables: NDArray, cells: NDArray, out: NDArray) -> None:
+    """`tables` from `max_tables`; `cells` (R, 4) inclusive; `out` (R, S, S, C) gets float bits."""
+    _, height, width, channels = tables.shape
     bins = out.shape[1]
-    best = np.empty(channels, keys.dtype)
+    best = np.empty(channels, tables.dtype)
     for roi in range(len(cells)):
         for row in range(bins):
             top, bottom = _bin_range(cells[roi, 1], cells[roi, 3], row, bins, height)
             for column in range(bins):
                 left, right = _bin_range(cells[roi, 0], cells[roi, 2], column, bins, width)
-                best[:] = np.iinfo(keys.dtype).min if top < bottom and left < right else 0
-                # Four cells a pass, since `best` is the bottleneck. Reading a cell twice changes no maximum.
-                for y in range(top, bottom, 2):
-                    below = min(y + 1, bottom - 1)
-                    for x in range(left, right, 2):
-                        beside = min(x + 1, right - 1)
+                if top >= bottom or left >= right:
+                    out[roi, row, column] = 0
+                    continue
+                # Four squares a pass cover most bins at once. They may overlap: that changes no maximum.
+                side = min(bottom - top, right - left, 2)
+                t, last_y, last_x = side - 1, bottom - side, right - side
+                for y in range(top, bottom, 2 * side):
+                    y0, y1 = min(y, last_y), min(y + side, last_y)
+                    for x in range(left, right, 2 * side):
+                        x0, x1 = min(x, last_x), min(x + side, last_x)
+                        first, last = y == top and x == left, y1 == last_y and x1 == last_x
                         for c in range(channels):
-                            upper = max(keys[y, x, c], keys[y, beside, c])
-                            best[c] = max(best[c], upper, keys[below, x, c], keys[below, beside, c])
-                flip_negatives(best, out[roi, row, column])
+                            upper = max(tables[t, y0, x0, c], tables[t, y0, x1, c])
+                            key = max(upper, tables[t, y1, x0, c], tables[t, y1, x1, c])
+                            key = key if first else max(key, best[c])
+                            if last:
+                                out[roi, row, column, c] = _flip_negative(key, tables)
+                            else:
+                                best[c] = key
 
 
 @njit(nogil=True, cache=True)

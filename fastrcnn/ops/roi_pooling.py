@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 import torchvision
 from numpy.typing import NDArray
@@ -55,12 +54,10 @@ class _MaxPool(torch.autograd.Function):
     def forward(ctx: Any, feature_map: Tensor, cells: Tensor, size: int) -> Tensor:
         ctx.save_for_backward(feature_map, cells)
         integers = torch.int32 if feature_map.element_size() == 4 else torch.int16
-        bits = _channels_last(feature_map.detach().view(integers))
-        keys = np.empty_like(bits)
-        roi_kernels.flip_negatives(bits.reshape(-1), keys.reshape(-1))
+        tables = roi_kernels.max_tables(_channels_last(feature_map.detach().view(integers)))
         pooled = feature_map.new_empty(len(cells), size, size, feature_map.shape[1])
         out = pooled.view(integers).numpy()
-        _share_rois(lambda part: roi_kernels.max_pool(keys, cells.numpy()[part], out[part]), len(cells))
+        _share_rois(lambda part: roi_kernels.max_pool(tables, cells.numpy()[part], out[part]), len(cells))
         return pooled
 
     @staticmethod
