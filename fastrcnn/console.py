@@ -26,10 +26,10 @@ def say(message: str) -> None:
 def say_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for index, title in enumerate(header):
-        table.add_column(title, justify="right" if index else "left", overflow="fold")
+        table.add_column(title, justify="right" if index else "left")
     for row in rows:
         table.add_row(*row)
-    lines = terminal.render_lines(table, pad=False)
+    lines = terminal.render_lines(table, terminal.options.update_width(1000), pad=False)  # names are never cut
     say("\n".join("".join(segment.text for segment in line).rstrip() for line in lines))
 
 

@@ -1,9 +1,9 @@
-# VOC 2007 on a CPU in well under an hour, on frozen DINOv2 features. It needs about 10 GB of memory.
+# VOC 2007 on a CPU in well under an hour, on frozen DINOv2 features. It needs about 8 GB of memory.
 #   fastrcnn train voc07_cpu data.train=VOC2007/ImageSets/Main/trainval.txt data.val=VOC2007/ImageSets/Main/test.txt
 extends: best
 images:
-  short_sides: 322
-  long_side_limit: 560
+  short_sides: 294
+  long_side_limit: 504
   flip: false
 proposals:
   method: selective_search
@@ -17,7 +17,7 @@ sampling:
   foreground_fraction: 0.15
   hard_examples: 128
 train:
-  auto_epochs: 3.2
+  auto_epochs: 2.6
   lr: 0.0004
   validations: 1
-  feature_cache_gb: 8
+  feature_cache_gb: 6

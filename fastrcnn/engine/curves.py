@@ -41,12 +41,14 @@ class Curves:
             self._writer.add_scalar(name if "/" in name else f"train/{name}", value, step)
         for number, stage_ious in enumerate(ious, start=1):
             if (counted := stage_ious[stage_ious >= 0]).numel():
-                self._writer.add_histogram(f"roi_iou/stage{number}", counted, step, bins=np.linspace(0, 1.0001, 21))
+                self._writer.add_histogram(
+                    f"train_roi_iou/stage{number}", counted, step, bins=np.linspace(0, 1.0001, 21)
+                )
 
     def add_minibatch(self, step: int, batch: Sequence[Example], classes: tuple[str, ...]) -> None:
         for index, example in enumerate(batch[:2] if self._writer else ()):
             picture = minibatch_picture(example, classes, self._config.model.stages[0].iou[0])
-            self._add_picture(f"minibatch/{index}", picture, step)
+            self._add_picture(f"train_minibatch/{index}", picture, step)
 
     def add_validation(self, step: int, validation: Validation, group: str = "val") -> None:
         if not self._writer:
@@ -71,7 +73,7 @@ class Curves:
         flat = flatten(as_plain_data(self._config))
         settings = {key: str(flat[key]) if isinstance(flat[key], list) else flat[key] for key in COMPARED_SETTINGS}
         settings["model.stages"] = len(self._config.model.stages)
-        results = {f"final/{name}": validation.metrics[name] or 0.0 for name in HEADLINE_METRICS[:2]}
+        results = {f"val_final/{name}": validation.metrics[name] or 0.0 for name in HEADLINE_METRICS[:2]}
         self._writer.add_hparams(settings, results, run_name=".", global_step=step)
 
     def close(self) -> None:

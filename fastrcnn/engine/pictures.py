@@ -10,7 +10,7 @@ from fastrcnn.structures import Annotations, Detections
 
 SIDE = 640
 SHOWN_SCORE = 0.5
-SHOWN_ROIS = 24  # of foreground and of background: more would hide the image
+SHOWN_ROIS = 10  # of foreground and of background: more would hide the image
 
 
 def validation_picture(image: Annotations, detections: Detections) -> Image.Image:

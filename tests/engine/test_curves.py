@@ -8,9 +8,9 @@ from tests.engine.events import curve, events
 def test_tensorboard_has_every_kind_of_summary(learned_run):
     tags = events(learned_run).Tags()
     training = ("loss", "class_loss", "box_loss", "lr", "foreground_share", "accuracy", "seconds_per_step")
-    validation = ("val/loss", "val/coco_ap", "val/voc07_map", "val_ap50/star", "final/coco_ap")
+    validation = ("val/loss", "val/coco_ap", "val/voc07_map", "val_ap50/star", "val_final/coco_ap")
     assert {*(f"train/{name}" for name in training), *validation} <= set(tags["scalars"])
-    assert {"minibatch/0", "val_images/0"} <= set(tags["images"])
+    assert {"train_minibatch/0", "val_images/0"} <= set(tags["images"])
     assert {"config/text_summary", "val_precision_recall/star"} <= set(tags["tensors"])
 
 
@@ -24,4 +24,4 @@ def test_each_stage_of_a_cascade_has_its_own_curves(train_tiny):
     tags = events(train_tiny(settings={"model.stages": [{"iou": 0.5}, {"iou": 0.6}]})).Tags()
     names = ("class_loss", "box_loss", "positives")
     assert {f"stage{number}/{name}" for number in (1, 2) for name in names} <= set(tags["scalars"])
-    assert tags["histograms"] == ["roi_iou/stage1", "roi_iou/stage2"]
+    assert tags["histograms"] == ["train_roi_iou/stage1", "train_roi_iou/stage2"]
