@@ -138,6 +138,8 @@ class ModelConfig(Section):
     """How many of the backbone's first stages don't train. 2 is VGG16's conv1 and conv2, or a ResNet up to layer1."""
     stride: PositiveInt = 16
     """RoIs are pooled from the backbone's last map of at most this stride."""
+    joined_depths: PositiveInt = 1
+    """Join the channels of this many evenly spaced maps of that stride, where there are several, as in a ViT."""
     neck: Literal["none", "projection", "fpn"] = "none"
     """What trains between backbone and pooler: nothing, a 1×1 projection, or a feature pyramid."""
     neck_width: PositiveInt = 256
@@ -207,7 +209,7 @@ class TrainConfig(Section):
     init_from: Path | None = None
     """A checkpoint to fine-tune. Classes are matched by name, and new ones start afresh."""
     feature_cache_gb: NonNegativeFloat = 0.0
-    """Memory for the outputs of the frozen layers. Past it they are recomputed, with the same result."""
+    """Memory for the frozen layers' outputs, up to half of what is free. Past it they are recomputed, alike."""
     workers: NonNegativeInt | None = None
     """Threads that load images. By default, chosen from the device and the cores."""
 

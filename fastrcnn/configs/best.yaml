@@ -12,7 +12,7 @@ proposals:
 model:
   backbone: vit_small_patch14_dinov2.lvd142m
   frozen_stages: all
-  stride: 14
+  joined_depths: 3
   neck: projection
   neck_width: 64
   pooler:
@@ -38,7 +38,7 @@ train:
   schedule: cosine
   warmup: 0.05
   validations: 2
-  feature_cache_gb: 4
+  feature_cache_gb: 12
 test:
   nms_iou: 0.7
   soft_nms_sigma: 0.3

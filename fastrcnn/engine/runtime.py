@@ -5,6 +5,7 @@ import os
 import platform
 from dataclasses import dataclass
 
+import psutil
 import torch
 from torch import Tensor
 
@@ -26,6 +27,12 @@ class Runtime:
     def loader_threads(self) -> int:
         # On a small CPU a loader thread only stalls torch's own.
         return min(8, core_count() if self.device.type == "cuda" else core_count() // 4)
+
+    def affordable_bytes(self, gigabytes: float) -> float:
+        """So much, or half of this process's share of the device's free memory if that is less."""
+        if self.device.type == "cuda":
+            return min(gigabytes * 1e9, torch.cuda.mem_get_info(self.device)[0] / 2)
+        return min(gigabytes * 1e9, psutil.virtual_memory().available / 2 / int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
     def autocast(self) -> torch.autocast:
         mixed = self.dtype != torch.float32

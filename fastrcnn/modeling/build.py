@@ -24,7 +24,9 @@ def build_network(config: ModelConfig, classes: int, kinds: HeadKinds | None = N
     kinds = kinds or HeadKinds(regressor="learned" if config.box.weight else "none")
     source = load_timm_model(config.backbone, config.weights)
     fc_layers = pretrained_fc_layers(source) if config.head_width is None else None
-    backbone = timm_backbone(source, config.stride, config.frozen_stages, config.neck, config.neck_width)
+    backbone = timm_backbone(
+        source, config.stride, config.frozen_stages, config.neck, config.neck_width, config.joined_depths
+    )
     pooler = _build_pooler(config, backbone)
     features, width = pooler.bins * backbone.channels, fc_layers[1].out_channels if fc_layers else config.head_width
     stages = [

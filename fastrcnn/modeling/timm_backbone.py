@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import timm
+import torch
 from timm.models import FeatureListNet, load_checkpoint
 from timm.models._features import FeatureGetterNet
 from timm.models.resnet import ResNet
@@ -16,6 +17,12 @@ from fastrcnn.errors import UserError
 from fastrcnn.modeling.backbone import Backbone, Block, Projection, Pyramid
 from fastrcnn.modeling.fast_layers import fold_batch_norms, use_fast_attention
 
+# What makes each family of transformers take images of any size.
+ANY_SIZE: dict[str, dict[str, Any]] = {
+    **{family: {"dynamic_img_size": True} for family in ("vision_transformer", "deit", "eva")},
+    "swin_transformer": {"strict_img_size": False},
+}
+
 
 def load_timm_model(name: str, weights: str) -> nn.Module:
     """`weights` is `pretrained`, `random` or a file."""
@@ -24,8 +31,7 @@ def load_timm_model(name: str, weights: str) -> nn.Module:
         raise UserError(
             f"model.backbone: timm has no model `{name}`. Did you mean `{nearest}`? A local file goes in model.weights."
         )
-    is_transformer = timm.models.is_model_in_modules(name, ["vision_transformer", "deit", "eva"])
-    options: dict[str, Any] = {"dynamic_img_size": True} if is_transformer else {}
+    options = next((own for family, own in ANY_SIZE.items() if timm.models.is_model_in_modules(name, [family])), {})
     try:
         model = timm.create_model(name, pretrained=weights == "pretrained", **options)
         model.reset_classifier(0)  # type: ignore[operator]
@@ -56,20 +62,29 @@ def pretrained_fc_layers(model: nn.Module) -> tuple[Any, Any] | None:
 
 
 def timm_backbone(
-    model: Any, stride: int, frozen_stages: int | Literal["all"], neck: str = "none", neck_width: int = 256
+    model: Any,
+    stride: int,
+    frozen_stages: int | Literal["all"],
+    neck: str = "none",
+    neck_width: int = 256,
+    joined_depths: int = 1,
 ) -> Backbone:
     stages = _stages_up_to(model, stride)
     used = [stage for stage in stages if stage["reduction"] >= 4] if neck == "fpn" else stages[-1:]
     if len({stage["reduction"] for stage in used}) < len(used):
         raise UserError("model.neck=fpn needs a backbone with maps of several strides: use model.neck=projection.")
     frozen_count = len(stages) if frozen_stages == "all" else min(frozen_stages, len(stages))
+    channels = [stage["num_chs"] for stage in used]
     if isinstance(model, ResNet | VGG):
         blocks = _sequential_blocks(model, len(stages), len(used))
         frozen, trained = blocks[:frozen_count], blocks[frozen_count:]
     else:
-        whole = [_whole_model(model, stages, len(used), frozen_count)]
+        taps = list(range(len(stages)))[-len(used) :] if neck == "fpn" else _spaced_depths(stages, joined_depths)
+        if joined := len(taps) > len(used):
+            channels = [sum(stages[tap]["num_chs"] for tap in taps)]
+        whole = [Block(_FeatureMaps(model, taps, joined))]
+        _freeze(model, stages[:frozen_count])
         frozen, trained = (whole, []) if frozen_count == len(stages) else ([], whole)
-    channels = [stage["num_chs"] for stage in used]
     necks: dict[str, Callable[[], nn.Module]] = {
         "none": nn.Identity,
         "projection": lambda: Projection(channels[-1], neck_width),
@@ -108,10 +123,16 @@ def _sequential_blocks(model: nn.Module, count: int, outputs: int) -> list[Block
     return [Block(nn.Sequential(*groups[index]), keep_input=index > count - outputs) for index in range(count)]
 
 
-def _whole_model(model: Any, stages: list[dict[str, Any]], outputs: int, frozen_count: int) -> Block:
-    maps = _FeatureMaps(model, tuple(range(len(stages)))[-outputs:])
-    if frozen_count:
-        last_frozen = [*model.get_submodule(stages[frozen_count - 1]["module"]).parameters()]
+def _spaced_depths(stages: list[dict[str, Any]], count: int) -> list[int]:
+    """Up to `count` evenly spaced stages with the last one's stride, ending with it."""
+    alike = [index for index, stage in enumerate(stages) if stage["reduction"] == stages[-1]["reduction"]]
+    return sorted(alike[:: -max(1, len(alike) // count)][:count])
+
+
+def _freeze(model: nn.Module, stages: list[dict[str, Any]]) -> None:
+    """All up to the end of `stages`, and every batch norm."""
+    if stages:
+        last_frozen = [*model.get_submodule(stages[-1]["module"]).parameters()]
         for parameter in model.parameters() if last_frozen else ():
             parameter.requires_grad_(False)
             if parameter is last_frozen[-1]:
@@ -119,13 +140,14 @@ def _whole_model(model: Any, stages: list[dict[str, Any]], outputs: int, frozen_
     for layer in model.modules():
         if isinstance(layer, nn.BatchNorm2d):
             layer.requires_grad_(False)
-    use_fast_attention(model)
-    return Block(maps)
 
 
 class _FeatureMaps(FeatureGetterNet):
-    def __init__(self, model: nn.Module, indices: tuple[int, ...]) -> None:
-        super().__init__(model, out_indices=indices, norm=True)
+    def __init__(self, model: nn.Module, taps: list[int], joined: bool) -> None:
+        super().__init__(model, out_indices=tuple(taps), norm=True)
+        self.joined = joined
+        use_fast_attention(model)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        return list(super().forward(images))
+        maps = list(super().forward(images))
+        return [torch.cat(maps, dim=1)] if self.joined else maps

@@ -16,6 +16,7 @@ from fastrcnn.structures import Annotations, LabelledSet, Problem
 SMALL = 10  # "the small objects" are those at this percentile of the class whose objects are smallest
 CELLS_ACROSS_SMALL_OBJECTS = 2
 SHORT_SIDES = (416, 896)
+PIXELS_IN_ALL = 300e6  # a large set gets smaller images, so that its frozen features still fit in memory
 SEARCH_PIXELS_ACROSS_SMALL_OBJECTS = 16
 SEARCH_SIDES = (400, 1000)
 DENSE_STRIDE = 0.4  # of a box's own size
@@ -29,13 +30,14 @@ def settle(config: Config, train: LabelledSet, val: LabelledSet | None = None) -
     sizes, image_sizes, labels = _objects(train)
     sides = np.sqrt(sizes.prod(axis=1))
     short_side = CELLS_ACROSS_SMALL_OBJECTS * config.model.stride / _small(sides / image_sizes.min(axis=1), labels)
+    aspect = np.median(image_sizes.min(axis=1) / image_sizes.max(axis=1))
+    short_side = min(short_side, math.sqrt(PIXELS_IN_ALL * aspect / len(train.images)))
     small = _small(sides / image_sizes.max(axis=1), labels)
     search_side = config.proposals.working_side
     if search_side == "auto":
         search_side = round(np.clip(SEARCH_PIXELS_ACROSS_SMALL_OBJECTS / small, *SEARCH_SIDES))
     steps = math.ceil(config.train.auto_epochs * len(train.images) / config.train.images_per_step)
     shapes = fit_shapes(sizes / image_sizes.max(axis=1, keepdims=True))
-    aspect = np.median(image_sizes.min(axis=1) / image_sizes.max(axis=1))
     dense_count = sum(aspect / (width * height * DENSE_STRIDE**2) for width, height in shapes)
     derived: dict[str, Any] = {
         "train.steps": int(np.clip(steps, *config.train.auto_steps_range)),

@@ -28,7 +28,7 @@ def refit(solver: str, checkpoint: str | Path, out: str | Path, overrides: Overr
     proposals.prepare(images)
     model = source.model.to(runtime.device)
     read_again = solver == "svm" or len(model.stages) > 1
-    encoder = Encoder(model, runtime, config.train.feature_cache_gb * 1e9 if read_again else 0)
+    encoder = Encoder(model, runtime, runtime.affordable_bytes(config.train.feature_cache_gb) if read_again else 0)
     for index, stage in enumerate(model.stages):
         say(f"Fitting {solver} for stage {index + 1} of {len(model.stages)} on {len(images):,} images, on {runtime}.")
         predictor = Predictor(model, config, source.classes, runtime, encoder)  # with the stages refitted so far

@@ -25,7 +25,7 @@ def new_network(config: Config, classes: tuple[str, ...]) -> FastRCNN:
     torch.manual_seed(config.seed)
     source = config.train.init_from
     if source is None:
-        return build_network(config.model, len(classes))
+        return _taking_any_size(build_network(config.model, len(classes)), config.model.backbone)
     stored = read_checkpoint(source)
     model = build_network(config.model.model_copy(update={"weights": "random"}), len(classes))
     old_names = [name.casefold() for name in stored["classes"]]
@@ -52,6 +52,19 @@ def new_network(config: Config, classes: tuple[str, ...]) -> FastRCNN:
                 f"train.init_from: {source} has another network (at {name}). Use the `model` settings of its run."
             ) from None
     say(f"Fine-tuning {source}: {len(shared)} of {len(classes)} classes carry over.")
+    return model
+
+
+@torch.no_grad()
+def _taking_any_size(model: FastRCNN, backbone: str) -> FastRCNN:
+    """Some timm models take only the size that they were trained at, and only trying tells."""
+    cell = max(model.backbone.strides)
+    try:
+        model.pool(model.encode_pixels(torch.zeros(3, 5 * cell, 7 * cell)), torch.tensor([[0.0, 0, cell, cell]]))
+    except (AssertionError, RuntimeError, ValueError) as error:
+        raise UserError(
+            f"model.backbone={backbone} can't take images of every size ({error}). Choose another."
+        ) from error
     return model
 
 

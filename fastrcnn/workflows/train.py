@@ -6,8 +6,6 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from fastrcnn.config.loading import Overrides, as_yaml, load_training_config, override
 from fastrcnn.config.schema import Config
 from fastrcnn.console import say
@@ -79,7 +77,7 @@ def _run(
     config: Config, runtime: Runtime, start: Checkpoint, splits: Splits, proposals: Proposals, folder: Path
 ) -> dict[str, Any]:
     model, writes = start.model.to(runtime.device), distributed.rank() == 0
-    encoder = Encoder(model, runtime, _cache_budget(config, runtime))
+    encoder = Encoder(model, runtime, runtime.affordable_bytes(config.train.feature_cache_gb))
     trainer = Trainer(model, encoder, config)
     if start.training:
         trainer.restore(start.step, start.training)
@@ -101,8 +99,3 @@ def _run(
     say_metrics(metrics)
     say(f"Done. For a report on its errors: fastrcnn eval {shlex.quote(str(folder / 'last.pt'))}")
     return metrics
-
-
-def _cache_budget(config: Config, runtime: Runtime) -> float:
-    budget = config.train.feature_cache_gb * 1e9
-    return min(budget, torch.cuda.mem_get_info(runtime.device)[0] / 2) if runtime.device.type == "cuda" else budget

@@ -141,3 +141,13 @@ def test_weights_that_cannot_be_downloaded_are_an_error(tmp_path, monkeypatch):
 def test_a_misspelt_backbone_gets_the_nearest_name():
     with pytest.raises(UserError, match="`resnet18`"):
         load_timm_model("resnet-18", "random")
+
+
+@pytest.mark.parametrize(("name", "depths"), [("test_vit", [1, 3, 5]), ("test_efficientnet", [3])])
+def test_joined_depths_are_timms_intermediate_maps(name, depths):
+    model, pixels = seasoned(name), random_pixels()
+    maps = model.forward_intermediates(normalised(model, pixels), norm=True, intermediates_only=True)
+    expected = torch.cat([maps[depth] for depth in depths], dim=1)
+    backbone = timm_backbone(model, 16, "all", joined_depths=3)
+    assert backbone.channels == expected.shape[1]
+    assert_close(backbone(backbone.frozen_maps(pixels)), [expected], atol=1e-4, rtol=1e-4)
