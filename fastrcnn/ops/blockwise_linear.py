@@ -27,7 +27,7 @@ class _BlockwiseLinear(torch.autograd.Function):
         return torch.cat([torch.addmm(shift, inputs, block.to(low).T) for block, shift in blocks], dim=1)
 
     @staticmethod
-    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
         inputs, weight = ctx.saved_tensors
         rows, columns = (max(1, BLOCK_ELEMENTS // side) for side in reversed(weight.shape))
         grad_weight, grad_inputs = torch.empty_like(weight), None
