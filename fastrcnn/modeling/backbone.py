@@ -31,6 +31,7 @@ class Backbone(nn.Module):
         self.neck = neck
         self.channels, self.strides, self.size_multiple = channels, list(strides), size_multiple
         self.to(memory_format=torch.channels_last)
+        self.eval()
 
     @classmethod
     def from_module(cls, module: nn.Module, channels: int, stride: int) -> Self:

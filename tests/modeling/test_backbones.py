@@ -148,6 +148,6 @@ def test_joined_depths_are_timms_intermediate_maps(name, depths):
     model, pixels = seasoned(name), random_pixels()
     maps = model.forward_intermediates(normalised(model, pixels), norm=True, intermediates_only=True)
     expected = torch.cat([maps[depth] for depth in depths], dim=1)
-    backbone = timm_backbone(model, 16, "all", joined_depths=3)
+    backbone = timm_backbone(model.train(), 16, "all", joined_depths=3)  # its norms are frozen from the start
     assert backbone.channels == expected.shape[1]
     assert_close(backbone(backbone.frozen_maps(pixels)), [expected], atol=1e-4, rtol=1e-4)
