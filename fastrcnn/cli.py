@@ -72,7 +72,7 @@ def evaluate(
 
 @app.command()
 def score(
-    labels: Annotated[Path, typer.Argument(help="Labels, in any form that data.val takes.")],
+    labels: Annotated[Path, typer.Argument(help="The path of VOC, COCO or YOLO labels.")],
     detections: Annotated[Path, typer.Argument(help="A COCO results file, or a folder of VOC comp4_det_*.txt.")],
     json: JsonPath = None,
 ) -> None:

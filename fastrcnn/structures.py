@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Boxes = NDArray[np.float32]  # (N, 4)
-Pixels = NDArray[np.uint8]  # (H, W, 3), RGB
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +54,7 @@ class LabelledSet:
 
     classes: tuple[str, ...]
     images: list[Annotations]
-    category_ids: dict[str, int] = field(default_factory=dict)  # the label file's own id for a class name
+    categories: dict[int, str] = field(default_factory=dict)  # the class of each of the label file's own ids
     problems: list[Problem] = field(default_factory=list)
 
 

@@ -38,7 +38,7 @@ class SourceConfig(Section):
     format: Literal["voc", "coco", "yolo"] | None = None
     """The format, where the path doesn't tell."""
     split: str | None = None
-    """The split to take from a YOLO `data.yaml`."""
+    """The split to take from a YOLO `data.yaml` or an export's top folder."""
 
     @model_validator(mode="before")
     @classmethod

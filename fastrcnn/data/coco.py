@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from fastrcnn.data.files import MAX_JSON_BYTES, folders_in, read_text
-from fastrcnn.data.finder import ImageFinder, fold
+from fastrcnn.data.finder import ImageFinder
 from fastrcnn.data.labels import RawImage, RawObject, RawSet, Role, Source, parse_flag, parse_number, parse_size
 from fastrcnn.errors import UserError
+from fastrcnn.names import fold, id_text
 
 Entry = dict[str, Any]
 
@@ -52,17 +53,12 @@ def _without_outline(entry: Entry) -> Entry:
     return entry
 
 
-def _key(value: object) -> str:
-    """One spelling for an id that a file writes as 7, 7.0 and "7"."""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
-
-
 def _by_id(entries: list[Entry], section: str, path: Path) -> dict[str, Entry]:
     found: dict[str, Entry] = {}
     for number, entry in enumerate(entries, 1):
         if not isinstance(entry.get("id"), int | float | str):
             raise UserError(f"{path}: entry {number} of '{section}' has no 'id'. Give it one.")
-        if found.setdefault(_key(entry["id"]), entry) != entry:
+        if found.setdefault(id_text(entry["id"]), entry) != entry:
             raise UserError(f"{path}: two '{section}' have the id {entry['id']!r}. Give each its own.")
     return found
 
@@ -89,7 +85,7 @@ def _add_objects(
     used = set()
     for index, entry in enumerate(annotations):
         annotations[index] = {}
-        image, category = _key(entry.get("image_id")), _key(entry.get("category_id"))
+        image, category = id_text(entry.get("image_id")), id_text(entry.get("category_id"))
         where = f"Annotation {index + 1}"
         if image not in images:  # what is left when a subset is made by shortening 'images'; pycocotools skips it
             labels.note("object of an unlisted image dropped", file, f"{where}: image_id {image} is not in 'images'.")
@@ -112,7 +108,7 @@ def _read_object(entry: Entry, name: str) -> RawObject:
         raise ValueError("'bbox' is not [x, y, width, height]")
     x, y, width, height = [parse_number(value, "a value of 'bbox'") for value in box]
     crowd = parse_flag(entry.get("iscrowd"), "'iscrowd'") or parse_flag(entry.get("ignore"), "'ignore'")
-    area = -1.0 if entry.get("area") in (None, "") else parse_number(entry["area"], "'area'")
+    area = parse_number(entry.get("area") or 0, "'area'")
     return RawObject(name, x, y, x + width, y + height, False, crowd, area)
 
 

@@ -49,7 +49,11 @@ def walk_files(folder: Path) -> list[Path]:
 
 
 def read_text(path: Path, limit: int) -> str:
-    return decode(read_bytes(path, limit), path)
+    data = read_bytes(path, limit)
+    try:
+        return data.decode(json.detect_encoding(data))
+    except ValueError as error:
+        raise UserError(f"{path} cannot be read as text: {error}. Save it as UTF-8.") from error
 
 
 def read_lines(path: Path, limit: int) -> list[str]:
@@ -66,10 +70,3 @@ def read_bytes(path: Path, limit: int) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
-
-
-def decode(data: bytes, path: Path, encoding: str | None = None) -> str:
-    try:
-        return data.decode(encoding or json.detect_encoding(data))
-    except (ValueError, LookupError) as error:
-        raise UserError(f"{path} cannot be read as text: {error}. Save it as UTF-8.") from error

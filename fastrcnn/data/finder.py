@@ -1,7 +1,6 @@
 """Finds the image that a label file means, though the name was written on another computer."""
 
 import os
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
@@ -9,11 +8,7 @@ from urllib.parse import unquote
 from fastrcnn.data.files import list_folder
 from fastrcnn.data.images import is_image
 from fastrcnn.data.labels import Role
-
-
-def fold(name: str) -> str:
-    """What is left of a name when padding, case and Unicode normal form don't count."""
-    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
+from fastrcnn.names import fold
 
 
 def path_tails(name: str) -> list[str]:

@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 
 from fastrcnn.structures import Problem
 
-Format = Literal["voc", "coco", "yolo"]
 Role = Literal["train", "val"]
 
 _LARGEST_NUMBER = 1e12  # far past any coordinate or area, and the product of two still fits in float32
@@ -18,7 +17,7 @@ class Source:
 
     path: Path
     images: Path | None = None
-    format: Format | None = None
+    format: str | None = None
     split: str | None = None
 
 
@@ -30,7 +29,7 @@ class RawObject(NamedTuple):
     y2: float
     difficult: bool = False
     crowd: bool = False
-    area: float = -1.0  # negative when the file gives none
+    area: float = 0.0  # as some tools write too, when they don't know it
 
 
 @dataclass(slots=True)
@@ -45,7 +44,7 @@ class RawImage:
 
 @dataclass
 class RawSet:
-    format: Format  # YOLO's corners are fractions of the image; the others' are 0-based, half-open pixels
+    format: str  # YOLO's corners are fractions of the image; the others' are 0-based, half-open pixels
     images: list[RawImage] = field(default_factory=list)
     declared: dict[str, int | None] = field(default_factory=dict)  # the classes listed, with their COCO ids
     problems: list[Problem] = field(default_factory=list)

@@ -5,15 +5,15 @@ from itertools import islice
 from pathlib import Path
 
 from fastrcnn.data.files import files_in, folders_in, walk_files
+from fastrcnn.data.formats import format_by_suffix
 from fastrcnn.data.images import IMAGE_SUFFIXES, is_image
-from fastrcnn.data.labels import Format, Role, Source
+from fastrcnn.data.labels import Role, Source
 from fastrcnn.data.splits import is_split_name, pick_split
 from fastrcnn.data.voc import LABEL_FOLDERS, annotation_folder
 from fastrcnn.data.yolo import label_file
 from fastrcnn.data.yolo_description import find_descriptions
 from fastrcnn.errors import UserError
 
-_SUFFIXES: dict[str, Format] = {".json": "coco", ".xml": "voc", ".yaml": "yolo", ".yml": "yolo", ".data": "yolo"}
 _KINDS = "a VOC ImageSets/Main/<split>.txt, a folder of XML files, a COCO .json, a YOLO data.yaml or images folder"
 
 
@@ -30,7 +30,7 @@ def locate_labels(source: Source, role: Role, need_images: bool) -> Source:
     found = source.format or (_folder_format if source.path.is_dir() else _file_format)(source.path)
     if found is None:
         raise UserError(f"{source.path} holds no labels in a known format. Set data.{role} to {_KINDS}.")
-    if source.split and _SUFFIXES.get(source.path.suffix.lower()) != "yolo":
+    if source.split and format_by_suffix(source.path) != "yolo":
         raise UserError(f"{source.path} has no splits to choose from. Remove data.{role}.split.")
     return replace(source, format=found)
 
@@ -51,7 +51,7 @@ def _narrow(source: Source, role: Role) -> Source:
     return source
 
 
-def _voc_lists(folder: Path, wanted: Format | None) -> dict[str, Path]:
+def _voc_lists(folder: Path, wanted: str | None) -> dict[str, Path]:
     image_sets = folders_in(folder).get("imagesets")
     if image_sets is None or wanted not in (None, "voc"):
         return {}
@@ -59,7 +59,7 @@ def _voc_lists(folder: Path, wanted: Format | None) -> dict[str, Path]:
     return {name: path for name, path in lists.items() if name.partition("_")[2] not in lists}  # not `cat_train.txt`
 
 
-def _coco_files(folder: Path, wanted: Format | None) -> dict[str, Path]:
+def _coco_files(folder: Path, wanted: str | None) -> dict[str, Path]:
     files = files_in(folder, ".json") + files_in(folders_in(folder).get("annotations", folder), ".json")
     if files:  # one JSON file an image is LabelMe's or CreateML's form
         stems = {path.stem for path in files_in(folder, *IMAGE_SUFFIXES)}
@@ -81,14 +81,14 @@ def _split_folders(folder: Path) -> dict[str, Path]:
     return {}
 
 
-def _file_format(path: Path) -> Format | None:
+def _file_format(path: Path) -> str | None:
     if path.suffix.lower() != ".txt":
-        return _SUFFIXES.get(path.suffix.lower())
+        return format_by_suffix(path)
     in_image_sets = "imagesets" in (folder.name.lower() for folder in path.absolute().parents[:2])
     return "voc" if in_image_sets or files_in(annotation_folder(path) or path.parent, ".xml") else "yolo"
 
 
-def _folder_format(folder: Path) -> Format | None:
+def _folder_format(folder: Path) -> str | None:
     """That of most of the label files, since a stray one of the other kind is common."""
     files = walk_files(folder)
     xml = sum(path.suffix.lower() == ".xml" for path in files)

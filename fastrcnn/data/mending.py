@@ -12,6 +12,7 @@ from fastrcnn.data.images import SIDEWAYS, ImageFacts
 from fastrcnn.data.labels import RawImage, RawObject, RawSet
 from fastrcnn.data.survey import survey_images
 from fastrcnn.errors import UserError
+from fastrcnn.orientation import upright
 from fastrcnn.structures import Annotations
 
 _REVERSED = "box with reversed corners dropped"
@@ -37,8 +38,8 @@ def mended(labels: RawSet, classes: ClassList) -> Iterator[Annotations]:
             size = (facts.width, facts.height) if orientation == 1 else (facts.height, facts.width)
             objects = [kept for item in classes.keep_known(image, labels) if (kept := _fit(item, size, image, labels))]
             columns = _columns(objects, classes)
-            result = Annotations(image.image_id, path, facts.width, facts.height, *columns, digest=facts.digest)
-            yield result if orientation == 1 else _turn_upright(result, orientation)
+            result = Annotations(image.image_id, path, facts.width, facts.height, *columns, facts.digest, orientation)
+            yield result if orientation == 1 else replace(result, boxes=upright(result.boxes, result))
     _refuse_many_reversed(labels)
 
 
@@ -48,15 +49,15 @@ def _columns(objects: list[RawObject], classes: ClassList) -> tuple[NDArray, NDA
         np.array([classes.label(item.name) for item in objects], np.int64),
         np.array([item.difficult for item in objects], np.bool_),
         np.array([item.crowd for item in objects], np.bool_),
-        np.array([o.area if o.area >= 0 else (o.x2 - o.x1) * (o.y2 - o.y1) for o in objects], np.float64),
+        np.array([o.area if o.area > 0 else (o.x2 - o.x1) * (o.y2 - o.y1) for o in objects], np.float64),
     )
 
 
 def _label_orientation(image: RawImage, facts: ImageFacts, labels: RawSet) -> int | None:
     """The EXIF turn that the boxes still need; None if they were drawn on some other picture."""
-    upright, stored = (facts.width, facts.height), (facts.height, facts.width)
-    sideways = facts.orientation in SIDEWAYS and upright != stored
-    if image.size is None or image.size == upright:
+    shown, stored = (facts.width, facts.height), (facts.height, facts.width)
+    sideways = facts.orientation in SIDEWAYS and shown != stored
+    if image.size is None or image.size == shown:
         if facts.orientation != 1 and labels.format != "yolo" and image.objects and not (sideways and image.size):
             message = "The labels' size doesn't tell whether they were drawn before EXIF rotation; taken as after it."
             labels.note("rotated image with labels taken as upright", str(image.path), message)
@@ -94,16 +95,6 @@ def _fit(item: RawObject, size: tuple[int, int], image: RawImage, labels: RawSet
     elif max(-x1 - origin, -y1 - origin, x2 - width, y2 - height) > _ROUNDING:
         labels.note("box clipped to the image", image.label_file, where)
     return inside if kept else None
-
-
-def _turn_upright(image: Annotations, orientation: int) -> Annotations:
-    """Each sideways orientation is a transposition, then a flip of neither, one or both axes."""
-    boxes = image.boxes[:, [1, 0, 3, 2]].copy(order="C")
-    if orientation in (6, 7):
-        boxes[:, [0, 2]] = image.width - boxes[:, [2, 0]]
-    if orientation in (7, 8):
-        boxes[:, [1, 3]] = image.height - boxes[:, [3, 1]]
-    return replace(image, boxes=boxes, label_orientation=orientation)
 
 
 def _report_shared_files(labels: RawSet) -> None:

@@ -1,28 +1,18 @@
 """From paths to a labelled set, whatever the format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fastrcnn.data.classes import ClassList
-from fastrcnn.data.coco import read_coco
+from fastrcnn.data.formats import FORMATS
 from fastrcnn.data.labels import RawSet, Role, Source
 from fastrcnn.data.layout import locate_labels
 from fastrcnn.data.mending import as_stated, mended
-from fastrcnn.data.problems import describe, stop_on_fatal, summarise_problems
-from fastrcnn.data.splits import hold_out, is_split_name, shared_images
-from fastrcnn.data.voc import read_voc
-from fastrcnn.data.yolo import read_yolo
+from fastrcnn.data.problems import explain
+from fastrcnn.data.splits import is_split_name
 from fastrcnn.errors import UserError
 from fastrcnn.structures import Annotations, LabelledSet, Problem
-
-__all__ = ["Source", "hold_out", "read_set", "shared_images", "stop_on_fatal", "summarise_problems"]
-
-_READERS: dict[str | None, Callable[[Source, Role, bool], RawSet]] = {
-    "voc": read_voc,
-    "coco": read_coco,
-    "yolo": read_yolo,
-}
 
 
 def read_set(
@@ -41,19 +31,20 @@ def read_set(
     images = _join(parts, sources, problems)
     if not any(problem.fatal for problem in problems):
         problems += _lack_of_objects(images, class_list, str(sources[0].path), role)
-    return LabelledSet(class_list.names, images, class_list.category_ids(sets), problems)
+    return LabelledSet(class_list.names, images, class_list.categories(sets), problems)
 
 
 def _read_source(source: Source, role: Role, need_images: bool) -> RawSet:
     try:
         located = locate_labels(source, role, need_images)
-        labels = _READERS[located.format](located, role, need_images)
+        assert located.format
+        labels = FORMATS[located.format].read(located, role, need_images)
     except OSError as error:
         raise UserError(
             f"{error.filename or source.path} cannot be read: {error.strerror}. Check data.{role}."
         ) from error
     if not labels.images and not any(problem.fatal for problem in labels.problems):
-        cause = describe(labels.problems[0]) if labels.problems else f"Check data.{role}."
+        cause = explain(labels.problems[0]) if labels.problems else f"Check data.{role}."
         raise UserError(f"{located.path} has no labelled images. {cause}")
     if located.path != Path(source.path).expanduser() and not source.split and is_split_name(located.path.stem):
         labels.note("one split of a folder used", source.path, f"data.{role} is read from {located.path} alone.")

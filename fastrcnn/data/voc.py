@@ -2,23 +2,19 @@
 
 import re
 from pathlib import Path
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
 
-from defusedxml import DefusedXmlException
-from defusedxml import ElementTree as GuardedTree
+from lxml import etree
+from lxml.etree import _Element as Element
 
-from fastrcnn.data.files import MAX_LABEL_BYTES, MAX_LIST_BYTES, decode, folders_in, read_bytes, read_lines, walk_files
+from fastrcnn.data.files import MAX_LABEL_BYTES, MAX_LIST_BYTES, folders_in, read_bytes, read_lines, walk_files
 from fastrcnn.data.finder import ImageFinder, path_tails
 from fastrcnn.data.images import is_image
 from fastrcnn.data.labels import RawImage, RawObject, RawSet, Role, Source, parse_flag, parse_number, parse_size
 from fastrcnn.errors import UserError
 
-MAX_XML_DEPTH = 50
 LABEL_FOLDERS = ("annotations", "annotation", "annots", "labels", "xmls", "xml")
 
 _IMAGE_FOLDERS = ("jpegimages", "images", "pngimages", "imgs", "img")
-_DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.-]+)""")
 _PRESENCE_COLUMN = re.compile(r"\s(-1|0|1)$")
 
 
@@ -153,20 +149,14 @@ def _read_object(element: Element) -> RawObject:
 
 
 def _parse_xml(file: Path) -> Element:
-    data = read_bytes(file, MAX_LABEL_BYTES)
-    declared = _DECLARED_ENCODING.match(data)  # expat itself refuses multi-byte encodings such as GBK
-    text = decode(data, file, declared[1].decode() if declared else None).strip()
-    parser = GuardedTree if "<!DOCTYPE" in text else ElementTree  # entities need a DOCTYPE, and the guard is slow
+    """With tags in lower case and without namespaces."""
+    parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
     try:
-        root = parser.fromstring(text)
-    except DefusedXmlException as error:
-        raise UserError(f"{file} declares XML entities, which are not allowed. Remove its DOCTYPE.") from error
-    except (ElementTree.ParseError, ValueError) as error:
-        raise UserError(f"{file} is not well-formed XML: {error}. Correct it or export it again.") from error
-    level = [root]
-    for _ in range(MAX_XML_DEPTH):
-        for element in level:
-            element.tag = element.tag.rpartition("}")[2].lower()
-        if not (level := [child for element in level for child in element]):
-            return root
-    raise UserError(f"{file} nests deeper than the limit of {MAX_XML_DEPTH} levels. Is it a label file?")
+        root = etree.fromstring(read_bytes(file, MAX_LABEL_BYTES).lstrip(), parser)
+    except etree.XMLSyntaxError as error:
+        raise UserError(f"{file} is not well-formed XML: {error.msg}. Correct it, or save it as UTF-8.") from error
+    for element in root.iter():
+        if element.tag is etree.Entity:
+            raise UserError(f"{file} uses XML entities of its own, which are not allowed. Write out {element.text}")
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return root

@@ -16,7 +16,7 @@ _LARGEST_FRACTION = 1.9  # a box may overhang the border, but larger values are 
 def read_yolo(source: Source, role: Role, need_images: bool) -> RawSet:
     """Images are needed in any case, because only they give the boxes a size."""
     description = describe_source(source, role)
-    labels = RawSet("yolo", declared=dict.fromkeys(description.names.values()))
+    labels = RawSet("yolo")
     if not description.names:
         message = "There is no data.yaml or classes.txt near it, so the classes are named by their numbers."
         labels.note("classes without names", source.path, message)
@@ -30,6 +30,8 @@ def read_yolo(source: Source, role: Role, need_images: bool) -> RawSet:
         else:
             labels.note("no label file", path, "It has no .txt file, so it counts as background.")
         labels.images.append(image)
+    names = description.names or {int(item.name): item.name for image in labels.images for item in image.objects}
+    labels.declared = {name: index + 1 for index, name in names.items()}  # results files count classes from 1
     return labels
 
 

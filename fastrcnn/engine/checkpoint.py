@@ -9,6 +9,7 @@ import torch
 
 from fastrcnn.config.loading import Overrides, as_plain_data, changed_keys, flatten, override
 from fastrcnn.config.schema import Config
+from fastrcnn.engine.runtime import choose_runtime
 from fastrcnn.errors import UserError
 from fastrcnn.modeling.build import blank_network
 from fastrcnn.modeling.network import FastRCNN
@@ -59,17 +60,23 @@ class Checkpoint:
                 raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None
 
 
-def load_checkpoint(path: str | Path, overrides: Overrides = ()) -> Checkpoint:
-    """The network comes on the CPU. Overrides may change anything but the network itself."""
+def load_checkpoint(path: str | Path, overrides: Overrides = (), *, inference_only: bool = False) -> Checkpoint:
+    """The network comes on the CPU. Overrides may change anything but the network itself.
+
+    With `inference_only`, fc6 is read straight into the precision that it runs in, to save memory.
+    """
     content = read_checkpoint(Path(path))
     config = _config_here(content["config"], overrides, path)
     model = blank_network(config.model, len(content["classes"]), HeadKinds(**content["heads"]))
+    for stage in model.stages if inference_only else ():
+        stage.fc6.to(choose_runtime(config.device, config.precision).dtype)
     try:
         model.load_state_dict(content["model"])
     except RuntimeError as error:
         raise UserError(f"The weights in {path} don't fit its own config: {str(error)[:300]}") from error
     model.backbone.normalise.mean, model.backbone.normalise.std = (content["preprocessing"][k] for k in ("mean", "std"))
-    extras = {key: content[key] for key in ("step", "held_out", "training", "validation")}
+    extras = {key: content[key] for key in ("step", "held_out", "validation")}
+    extras["training"] = None if inference_only else content["training"]
     return Checkpoint(config, tuple(content["classes"]), model.eval(), **extras)
 
 

@@ -15,6 +15,7 @@ from fastrcnn.engine.examples import Example
 from fastrcnn.engine.pictures import minibatch_picture, validation_picture
 from fastrcnn.engine.validation import Validation
 from fastrcnn.evaluation.metrics import precision_recall_curves
+from fastrcnn.subsets import evenly_spaced
 
 HEADLINE_METRICS = ("coco_ap", "coco_ap50", "coco_ap75", "voc07_map", "voc_map")
 COMPARED_SETTINGS = (
@@ -60,8 +61,7 @@ class Curves:
             if value is not None:
                 self._writer.add_scalar(tag, value, step)
         self._add_precision_recall(step, validation, group)
-        spacing = max(1, len(validation.detections) // PICTURES)
-        for index in range(len(validation.detections))[::spacing][:PICTURES]:
+        for index in evenly_spaced(range(len(validation.detections)), PICTURES):
             picture = validation_picture(validation.labelled.images[index], validation.detections[index])
             self._add_picture(f"{group}_images/{index}", picture, step)
         self._writer.flush()

@@ -32,6 +32,10 @@ class Encoder:
         self._kept: dict[Hashable, list[Tensor]] = {}
         self._room = budget
 
+    @property
+    def cached_views(self) -> int:
+        return len(self._kept)
+
     def view(self, load: Callable[[], Image.Image], framing: Framing, identity: Hashable | None = None) -> View:
         """The work that can be done ahead, on any thread. Pixels without an `identity` are not cached."""
         key = None if identity is None else (identity, framing)

@@ -30,7 +30,7 @@ class TrainingLoop:
     def run(self, val: LabelledSet, watched: LabelledSet) -> Validation:
         """Validate on `watched` along the way, and return the last step's result on `val`."""
         config = self.trainer.config.train
-        steps, monitor = settled(config.steps), Monitor(config, self.curves)
+        steps, monitor = settled(config.steps), Monitor(config, self.curves, self.batches.encoder)
         stops = sorted({max(1, steps * index // config.validations) for index in range(1, config.validations + 1)})
         for stop in (stop for stop in stops if stop >= self.trainer.step):
             self._train_until(stop, monitor)

@@ -13,6 +13,7 @@ from fastrcnn.config.schema import TrainConfig, settled
 from fastrcnn.console import say
 from fastrcnn.engine import distributed
 from fastrcnn.engine.curves import Curves
+from fastrcnn.engine.encoding import Encoder
 from fastrcnn.engine.examples import Example
 from fastrcnn.engine.optimizer import learning_rate
 from fastrcnn.errors import UserError
@@ -31,10 +32,10 @@ class _Step(NamedTuple):
 class Monitor:
     """Figures stay on the device until `report`, so that a GPU is waited for only then."""
 
-    def __init__(self, config: TrainConfig, curves: Curves) -> None:
-        self.config, self.curves = config, curves
+    def __init__(self, config: TrainConfig, curves: Curves, encoder: Encoder) -> None:
+        self.config, self.curves, self.encoder = config, curves, encoder
         self._steps: list[_Step] = []
-        self._started = time.perf_counter()
+        self.restart_clock()
         self._last_line = float("-inf")
 
     def record(self, step: int, batch: Sequence[Example], losses: Losses) -> None:
@@ -48,7 +49,8 @@ class Monitor:
             if not row.isfinite().all():
                 raise self.divergence(step.number, step.images)
         number, now = steps[-1].number, time.perf_counter()
-        seconds, self._started = (now - self._started) / len(steps), now
+        seconds, filling = (now - self._started) / len(steps), self.encoder.cached_views > self._cached_views
+        self.restart_clock()
         figures = dict(zip(steps[0].figures, table.mean(dim=0).tolist(), strict=True))
         figures |= {"lr": learning_rate(self.config, number - 1), "seconds_per_step": seconds}
         self.curves.add_training(
@@ -58,10 +60,11 @@ class Monitor:
         if now - self._last_line >= SECONDS_BETWEEN_LINES or number == total:
             self._last_line, eta = now, timedelta(seconds=round((total - number) * seconds))
             speed = f"{seconds:.3f} s/step  ETA {eta}"
+            speed += " at most: steps speed up once features are cached" if filling and number < total else ""
             say(f"step {number}/{total}  loss {figures['loss']:.3f}  lr {figures['lr']:.2g}  {speed}")
 
     def restart_clock(self) -> None:
-        self._started = time.perf_counter()
+        self._started, self._cached_views = time.perf_counter(), self.encoder.cached_views
 
     def divergence(self, step: int, images: Sequence[Path]) -> UserError:
         return UserError(

@@ -50,12 +50,16 @@ def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
     chosen = _choose_device(device)
     if chosen.type == "cpu":
         _keep_freed_memory()
+    elif precision == "fp32":
+        torch.backends.cudnn.allow_tf32 = False  # by default, convolutions keep only 10 bits of the fraction
     return Runtime(chosen, _fastest_dtype(chosen) if precision == "auto" else DTYPES[precision])
 
 
 def _choose_device(name: str) -> torch.device:
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
+    if ":" in name and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
+        raise UserError(f"device={name} would put every process on one GPU. Use device=cuda, or CUDA_VISIBLE_DEVICES.")
     index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
     if index >= torch.cuda.device_count():
         raise UserError(f"device={name} needs GPU {index}, but torch sees {torch.cuda.device_count()}. Try device=cpu.")

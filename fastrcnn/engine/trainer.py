@@ -1,5 +1,6 @@
 """One training step."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,9 +29,11 @@ class Trainer:
         self._objective = _Objective(model, encoder, loss, config.sampling.hard_examples)
         self._synchronised: nn.Module = self._objective
         if distributed.world_size() > 1:
-            self._synchronised = DistributedDataParallel(
-                self._objective, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
-            )
+            # Newer versions of torch deprecate `broadcast_buffers`, for an argument that the older ones lack.
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                self._synchronised = DistributedDataParallel(
+                    self._objective, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
+                )
 
     def train_on(self, batch: Sequence[Example]) -> Losses:
         self._begin_step()

@@ -1,7 +1,6 @@
 """Parse results files into checked rows, with their images and classes looked up in the labels."""
 
 import json
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -11,6 +10,7 @@ from urllib.parse import unquote
 
 from fastrcnn.console import say
 from fastrcnn.errors import UserError
+from fastrcnn.names import fold, id_text
 from fastrcnn.structures import LabelledSet
 
 Row = tuple[int, int, float, float, float, float, float]  # image index, label, score, x1, y1, x2, y2
@@ -22,15 +22,15 @@ LARGEST_NUMBER = 1e30  # within float32
 
 def category_ids(labelled: LabelledSet) -> dict[str, int]:
     """The label file's own id for each class. Those without one are numbered on from the highest, or from 1."""
-    spare = count(max(labelled.category_ids.values(), default=0) + 1)
-    return {
-        name: labelled.category_ids[name] if name in labelled.category_ids else next(spare) for name in labelled.classes
-    }
+    own = {name: number for number, name in reversed(labelled.categories.items())}
+    spare = count(max(labelled.categories, default=0) + 1)
+    return {name: own[name] if name in own else next(spare) for name in labelled.classes}
 
 
 def read_coco_rows(path: Path, labelled: LabelledSet) -> Iterator[Row]:
     images, labels = _ImageIndex(labelled), _labels_by_name(labelled)
     names = {str(number): name for name, number in category_ids(labelled).items()}
+    names |= {str(number): name for number, name in labelled.categories.items()}  # a class may have several ids
     unlabelled = set()
     for number, entry in enumerate(_coco_entries(path), 1):
         try:
@@ -41,8 +41,8 @@ def read_coco_rows(path: Path, labelled: LabelledSet) -> Iterator[Row]:
         except (KeyError, TypeError, ValueError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
             raise UserError(f"{path}, detection {number}: {cause}. Each is {COCO_ROW}.") from None
-        if name.casefold() in labels:
-            yield image, labels[name.casefold()], score, *box
+        if fold(name) in labels:
+            yield image, labels[fold(name)], score, *box
         else:
             unlabelled.add(name)
     _say_unscored(path, sorted(unlabelled))
@@ -69,12 +69,12 @@ class _ImageIndex:
         self.by_id: dict[str, list[int]] = {}
         self.by_number: dict[str, list[int]] = {}
         for index, image in enumerate(labelled.images):
-            self.by_id.setdefault(_text(image.image_id), []).append(index)
+            self.by_id.setdefault(id_text(image.image_id), []).append(index)
             if str(image.image_id).isdecimal():
                 self.by_number.setdefault(str(int(image.image_id)), []).append(index)
 
     def find(self, image_id: object) -> int:
-        text = _text(image_id)
+        text = id_text(image_id)
         indices = self.by_id.get(text) or self.by_number.get(text, [])
         if len(indices) != 1:
             raise ValueError(
@@ -84,14 +84,8 @@ class _ImageIndex:
         return indices[0]
 
 
-def _text(value: object) -> str:
-    """An id or name, as it is compared: arrays turn 42 into 42.0, and macOS parts accents from their letters."""
-    value = int(value) if isinstance(value, float) and value.is_integer() else value
-    return unicodedata.normalize("NFC", str(value).strip())
-
-
 def _labels_by_name(labelled: LabelledSet) -> dict[str, int]:
-    return {_text(name).casefold(): label for label, name in enumerate(labelled.classes, 1)}
+    return {fold(name): label for label, name in enumerate(labelled.classes, 1)}
 
 
 def _read_text(path: Path) -> str:
@@ -113,11 +107,11 @@ def _coco_entries(path: Path) -> list[dict[str, Any]]:
 
 
 def _category_name(entry: dict[str, Any], names: dict[str, str]) -> str:
-    name = entry.get("category_name") or names.get(_text(entry["category_id"]))
+    name = entry.get("category_name") or names.get(id_text(entry["category_id"]))
     if name is None:
         known = _first_few([f"{number} for {name}" for number, name in names.items()])
         raise ValueError(f"the labels have no category_id {entry['category_id']!r}. Use their ids: {known}")
-    return _text(name)
+    return str(name)
 
 
 def _numbers(fields: Any, expected: int) -> list[float]:
@@ -138,7 +132,7 @@ def _ordered(x1: float, y1: float, x2: float, y2: float) -> tuple[float, float, 
 def _voc_files(folder: Path, labelled: LabelledSet) -> dict[int, Path]:
     """The file of each label. A class without one has no detections."""
     labels = _labels_by_name(labelled)
-    stems = {_text(unquote(path.stem)).casefold(): path for path in sorted(folder.glob("comp*_det_*.txt"))}
+    stems = {fold(unquote(path.stem)): path for path in sorted(folder.glob("comp*_det_*.txt"))}
     if not stems:
         raise UserError(f"{folder} holds no comp4_det_<split>_<class>.txt files. Give the folder that does.")
     # Splits and classes may both hold underscores, so the split is the one that explains most files.

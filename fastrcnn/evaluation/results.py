@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from fastrcnn.errors import UserError
 from fastrcnn.evaluation.result_rows import category_ids, read_coco_rows, read_voc_rows
 from fastrcnn.evaluation.voc import FiledDetections
+from fastrcnn.orientation import as_labelled, upright
 from fastrcnn.storage import write_json, write_text
-from fastrcnn.structures import Annotations, Detections, LabelledSet
+from fastrcnn.structures import Detections, LabelledSet
 
 UNSAFE_IN_FILE_NAMES = re.compile(r'[%/\\:*?"<>|\x00-\x1f]')
 
@@ -43,7 +44,7 @@ def read_results(path: Path, labelled: LabelledSet) -> list[Detections]:
     order = np.lexsort((-scores, images))
     groups = np.split(order, np.searchsorted(images[order], np.arange(1, len(labelled.images))))
     return [
-        FiledDetections(_upright(boxes[own], image).astype(np.float32), scores[own], labels[own], labelled.classes, own)
+        FiledDetections(upright(boxes[own], image).astype(np.float32), scores[own], labels[own], labelled.classes, own)
         for image, own in zip(labelled.images, groups, strict=True)
     ]
 
@@ -52,27 +53,6 @@ def _each_detection(
     labelled: LabelledSet, detections: Sequence[Detections]
 ) -> Iterator[tuple[int | str, str, float, list[float]]]:
     for image, found in zip(labelled.images, detections, strict=True):
-        boxes = _as_labelled(found.boxes.astype(np.float64), image)
+        boxes = as_labelled(found.boxes.astype(np.float64), image)
         for name, score, box in zip(found.names, found.scores.tolist(), boxes.tolist(), strict=True):
             yield image.image_id, name, score, box
-
-
-def _upright(boxes: NDArray[np.float64], image: Annotations) -> NDArray[np.float64]:
-    return _mirrored(_transposed(boxes, image), image)
-
-
-def _as_labelled(boxes: NDArray[np.float64], image: Annotations) -> NDArray[np.float64]:
-    return _transposed(_mirrored(boxes, image), image)
-
-
-def _transposed(boxes: NDArray[np.float64], image: Annotations) -> NDArray[np.float64]:
-    return boxes[:, [1, 0, 3, 2]] if image.label_orientation >= 5 else boxes
-
-
-def _mirrored(boxes: NDArray[np.float64], image: Annotations) -> NDArray[np.float64]:
-    x1, y1, x2, y2 = boxes.T
-    if image.label_orientation in (2, 3, 6, 7):
-        x1, x2 = image.width - x2, image.width - x1
-    if image.label_orientation in (3, 4, 7, 8):
-        y1, y2 = image.height - y2, image.height - y1
-    return np.stack([x1, y1, x2, y2], axis=1)

@@ -9,13 +9,11 @@ from torch.overrides import TorchFunctionMode
 from fastrcnn.config.schema import ModelConfig
 from fastrcnn.modeling.backbone import Backbone
 from fastrcnn.modeling.network import FastRCNN, WarpedRCNN
-from fastrcnn.modeling.poolers import Pooler
+from fastrcnn.modeling.poolers import POOLERS, Pooler
 from fastrcnn.modeling.stage import HeadKinds, Stage
 from fastrcnn.modeling.timm_backbone import load_timm_model, pretrained_fc_layers, timm_backbone
 from fastrcnn.ops.box_coder import BoxCoder
-from fastrcnn.ops.roi_pooling import roi_align, roi_pool
 
-SPP_GRIDS = (1, 2, 3, 6)
 # The nearest area to this is the FPN paper's rule: the level on which a box's side spans 14 to 28 cells.
 FPN_IDEAL_CELLS = (14**2 + 28**2) / 2
 
@@ -33,7 +31,7 @@ def build_network(config: ModelConfig, classes: int, kinds: HeadKinds | None = N
         Stage(features, classes, width or 1024, config.dropout, tuple(stage.iou), _coder(config, index, classes), kinds)
         for index, stage in enumerate(config.stages)
     ]
-    if fc_layers and not kinds.ranks and fc_layers[0].weight[0].numel() == features:
+    if fc_layers and config.weights != "random" and not kinds.ranks and fc_layers[0].weight[0].numel() == features:
         for stage in stages:
             _copy_convolution(fc_layers[0], stage.fc6)
             _copy_convolution(fc_layers[1], stage.fc7)
@@ -50,18 +48,18 @@ def blank_network(config: ModelConfig, classes: int, kinds: HeadKinds) -> FastRC
 
 class _SkipRandomFills(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "") in ("uniform_", "normal_", "kaiming_uniform_", "erfinv_"):
-            return args[0] if args else kwargs["tensor"]
+        name = getattr(func, "__name__", "")
+        if name in ("uniform_", "normal_", "kaiming_uniform_", "erfinv_"):
+            tensor = args[0] if args else kwargs["tensor"]
+            # torch's truncated normal draws into a new tensor until all its values are in range.
+            return tensor.zero_() if name == "normal_" and not isinstance(tensor, nn.Parameter) else tensor
         return func(*args, **(kwargs or {}))
 
 
 def _build_pooler(config: ModelConfig, backbone: Backbone) -> Pooler:
-    return Pooler(
-        roi_align if config.pooler.kind == "align" else roi_pool,
-        SPP_GRIDS if config.pooler.kind == "pyramid" else (config.pooler.size,),
-        config.pooler.context,
-        FPN_IDEAL_CELLS if config.neck == "fpn" else (224 / backbone.strides[0]) ** 2,
-    )
+    op, grids = POOLERS[config.pooler.kind]
+    ideal_cells = FPN_IDEAL_CELLS if config.neck == "fpn" else (224 / backbone.strides[0]) ** 2
+    return Pooler(op, grids or (config.pooler.size,), config.pooler.context, ideal_cells)
 
 
 def _coder(config: ModelConfig, index: int, classes: int) -> BoxCoder:

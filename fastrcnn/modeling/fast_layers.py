@@ -45,11 +45,9 @@ def fold_batch_norms(model: nn.Module) -> None:
     """Fold each norm into the convolution listed before it, which in a ResNet is the one that feeds it."""
     for parent in list(model.modules()):
         for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
-            if type(norm) is nn.BatchNorm2d:
-                norm.requires_grad_(False)
-                if type(conv) is nn.Conv2d and conv.bias is None:
-                    setattr(parent, conv_name, FoldedConv(conv, norm))
-                    setattr(parent, norm_name, nn.Identity())
+            if type(norm) is nn.BatchNorm2d and type(conv) is nn.Conv2d and conv.bias is None:
+                setattr(parent, conv_name, FoldedConv(conv, norm))
+                setattr(parent, norm_name, nn.Identity())
 
 
 class Float32Linear(nn.Linear):

@@ -138,6 +138,7 @@ class WarpedRCNN(FastRCNN):
 
 def warp(normalised: Tensor, boxes: Tensor, side: int) -> Tensor:
     """(R, 3, side, side) bilinear crops. Outside the image they are zero, which is the mean colour."""
+    normalised = normalised.float()  # after `expand`, autocast would copy the image for every box
     steps = (torch.arange(side, device=boxes.device) + 0.5) / side
     xs = torch.lerp(boxes[:, 0:1], boxes[:, 2:3], steps) / normalised.shape[3]
     ys = torch.lerp(boxes[:, 1:2], boxes[:, 3:4], steps) / normalised.shape[2]

@@ -1,6 +1,7 @@
 """Turns an image's feature maps and (R, 4) boxes into (R, F) features, laid out as rows, columns, channels."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,17 @@ from torchvision.ops import box_area
 
 from fastrcnn.ops.box_coder import grow
 from fastrcnn.ops.roi_pooling import roi_align, roi_pool, round_to_cells
+
+PoolingOp = Callable[[Tensor, Tensor, int], Tensor]
+
+# Each kind's op, and its grids unless they follow the config. `warp` pools the crops' own maps, and needs no op.
+POOLERS: dict[str, tuple[PoolingOp, tuple[int, ...]]] = {
+    "max": (roi_pool, ()),
+    "align": (roi_align, ()),
+    "pyramid": (roi_pool, (1, 2, 3, 6)),
+    "warp": (roi_pool, ()),
+}
+OUTSIDE = -9.0  # a box here touches no cell
 
 
 class EncodedImage(NamedTuple):
@@ -24,7 +36,7 @@ class Pooler:
 
     def __init__(
         self,
-        op: Callable[[Tensor, Tensor, int], Tensor] = roi_pool,
+        op: PoolingOp = roi_pool,
         grids: tuple[int, ...] = (7,),
         context: float = 0.0,
         ideal_cells: float = 14**2,
@@ -36,13 +48,12 @@ class Pooler:
         levels, cells = self._locate(image, boxes)
         if len(image.maps) == 1:
             return self._pool(image.maps[0], cells)
-        rows = [torch.nonzero(levels == level)[:, 0] for level in range(len(image.maps))]
-        pooled = [self._pool(feature_map, cells[own]) for feature_map, own in zip(image.maps, rows, strict=True)]
-        return torch.cat(pooled)[torch.cat(rows).argsort()]
+        pool_levels = self._pool_by_rows if cells.is_cpu else self._pool_by_masks
+        return pool_levels(image.maps, levels, cells)
 
     def distinct(self, image: EncodedImage, boxes: Tensor) -> tuple[Tensor, Tensor] | None:
         """Under max pooling, one box for each set that pools the same cells, and each box's row among those."""
-        if self.op is roi_align:
+        if self.op is not roi_pool:
             return None
         keys, cells = self._locate(image, boxes)
         for corner in round_to_cells(cells).unbind(1):
@@ -54,6 +65,16 @@ class Pooler:
         scales = image.cells_per_pixel
         levels = (box_area(boxes)[:, None] * scales[:, 0] * scales[:, 1] - self.ideal_cells).abs().argmin(dim=1)
         return levels, grow(boxes, self.context) * scales[levels]
+
+    def _pool_by_masks(self, maps: list[Tensor], levels: Tensor, cells: Tensor) -> Tensor:
+        """Every map pools every RoI, the others' as zeros: the host then needn't wait to learn how many each has."""
+        own = [cells.where(levels[:, None] == level, OUTSIDE) for level in range(len(maps))]
+        return reduce(torch.add, map(self._pool, maps, own))
+
+    def _pool_by_rows(self, maps: list[Tensor], levels: Tensor, cells: Tensor) -> Tensor:
+        rows = [torch.nonzero(levels == level)[:, 0] for level in range(len(maps))]
+        pooled = [self._pool(feature_map, cells[own]) for feature_map, own in zip(maps, rows, strict=True)]
+        return torch.cat(pooled)[torch.cat(rows).argsort()]
 
     def _pool(self, feature_map: Tensor, cells: Tensor) -> Tensor:
         pooled = [self.op(feature_map, cells, grid).flatten(1) for grid in self.grids]

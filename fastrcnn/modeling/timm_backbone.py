@@ -32,6 +32,8 @@ def load_timm_model(name: str, weights: str) -> nn.Module:
             f"model.backbone: timm has no model `{name}`. Did you mean `{nearest}`? A local file goes in model.weights."
         )
     options = next((own for family, own in ANY_SIZE.items() if timm.models.is_model_in_modules(name, [family])), {})
+    if name.startswith("fbnetc_100"):  # timm sets this only when it loads the weights itself
+        options = {"bn_eps": 1e-3}
     try:
         model = timm.create_model(name, pretrained=weights == "pretrained", **options)
         model.reset_classifier(0)  # type: ignore[operator]
@@ -75,6 +77,9 @@ def timm_backbone(
         raise UserError("model.neck=fpn needs a backbone with maps of several strides: use model.neck=projection.")
     frozen_count = len(stages) if frozen_stages == "all" else min(frozen_stages, len(stages))
     channels = [stage["num_chs"] for stage in used]
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.requires_grad_(False)
     if isinstance(model, ResNet | VGG):
         blocks = _sequential_blocks(model, len(stages), len(used))
         frozen, trained = blocks[:frozen_count], blocks[frozen_count:]
@@ -130,16 +135,13 @@ def _spaced_depths(stages: list[dict[str, Any]], count: int) -> list[int]:
 
 
 def _freeze(model: nn.Module, stages: list[dict[str, Any]]) -> None:
-    """All up to the end of `stages`, and every batch norm."""
+    """All up to the end of `stages`."""
     if stages:
         last_frozen = [*model.get_submodule(stages[-1]["module"]).parameters()]
         for parameter in model.parameters() if last_frozen else ():
             parameter.requires_grad_(False)
             if parameter is last_frozen[-1]:
                 break
-    for layer in model.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            layer.requires_grad_(False)
 
 
 class _FeatureMaps(FeatureGetterNet):

@@ -15,6 +15,7 @@ from fastrcnn.errors import UserError
 from fastrcnn.proposals.pickles import load_data_pickle
 from fastrcnn.storage import atomic_write
 from fastrcnn.structures import Annotations, Boxes
+from fastrcnn.subsets import evenly_spaced
 
 Reader = Callable[[Annotations], Boxes]
 
@@ -31,7 +32,7 @@ def open_proposals(path: Path, images: Sequence[Annotations]) -> Reader:
         raise UserError(f"The proposal file {path} does not exist. Check proposals.train_file and proposals.val_file.")
     with _blaming(path):
         read = _opener(path)(path, images)
-        _check_fit(path, read, images[:: max(1, len(images) // IMAGES_CHECKED)])
+        _check_fit(path, read, evenly_spaced(images, IMAGES_CHECKED))
 
     def proposals(image: Annotations) -> Boxes:
         with _blaming(path):
@@ -45,8 +46,6 @@ def write_npz(path: Path, named_boxes: Iterable[tuple[str, Boxes]]) -> None:
     """Write one array at a time. `np.savez` needs them all in memory, and can't take the name `file`."""
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, boxes in named_boxes:
-            if f"{name}.npy" in archive.NameToInfo:
-                raise UserError(f"Two images are named {name}, and {path} is keyed by file stem. Rename one.")
             with archive.open(f"{name}.npy", "w") as member:
                 np.lib.format.write_array(member, boxes, allow_pickle=False)
 

@@ -36,13 +36,13 @@ ADVICE = {
         "Wrong class",
         "#8e5bd0",
         "A good box on an object of another class.",
-        "Check the labels of the classes mixed up below. Use the config `best`, or raise `train.steps`.",
+        "Check the labels of the classes mixed up below. Raise `train.steps`, or try a stronger `model.backbone`.",
     ),
     Cause.POOR_BOX: Advice(
         "Poor box",
         "#f0a030",
         "The right class, at an IoU from 0.1 to 0.5.",
-        "Use the config `cascade`. If the objects are small, raise `images.short_sides`.",
+        "Add a stage to `model.stages`, as `cascade` does. If the objects are small, raise `images.short_sides`.",
     ),
     Cause.DUPLICATE: Advice(
         "Duplicate", "#2fb3a0", "A second box on an object already found.", "Lower `test.nms_iou`."
@@ -57,7 +57,7 @@ ADVICE = {
         "Missed by the network",
         "#3b82e0",
         "A proposal covered the object, but no detection did.",
-        "Lower `test.score_threshold`, raise `train.steps` or use the config `best`. "
+        "Lower `test.score_threshold`, raise `train.steps` or try a stronger `model.backbone`. "
         "If objects overlap one another, raise `test.nms_iou`.",
     ),
     Cause.NO_PROPOSAL: Advice(

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from fastrcnn.config.loading import as_plain_data, flatten, override
 from fastrcnn.config.schema import Config
-from fastrcnn.data.transforms import frame
 from fastrcnn.proposals.dense import fit_shapes
-from fastrcnn.structures import Annotations, LabelledSet, Problem
+from fastrcnn.structures import Annotations, LabelledSet
 
 SMALL = 10  # "the small objects" are those at this percentile of the class whose objects are smallest
 CELLS_ACROSS_SMALL_OBJECTS = 2
@@ -47,35 +46,15 @@ def settle(config: Config, train: LabelledSet, val: LabelledSet | None = None) -
         "proposals.dense_shapes": shapes,
         "proposals.dense_count": round(np.clip(dense_count, *DENSE_COUNTS)),
         "sampling.rois_per_image": round(np.clip(ROIS_PER_OBJECT * len(labels) / len(train.images), *ROI_COUNTS)),
-        "test.max_detections": detection_cap(train.images + (val.images if val else [])),
+        "test.max_detections": detections_to_keep(train.images + (val.images if val else [])),
     }
     flat = flatten(as_plain_data(config))
     return override(config, {key: derived[key] for key in derived if flat[key] == "auto"})
 
 
-def detection_cap(images: Sequence[Annotations]) -> int:
+def detections_to_keep(images: Sequence[Annotations]) -> int:
     """Room for every object of the fullest image."""
     return max(100, 2 * max(len(image.boxes) for image in images))
-
-
-def resized_object_sides(config: Config, labelled: LabelledSet) -> NDArray[np.floating]:
-    """The square root of each object's area, in the pixels that the network sees at test."""
-    side, limit = max(config.images.tested_short_sides), config.images.long_side_limit
-    zooms = [frame((image.width, image.height), side, limit).size[0] / image.width for image in labelled.images]
-    counts = [len(image.boxes) for image in labelled.images]
-    return np.sqrt(_objects(labelled)[0].prod(axis=1)) * np.repeat(zooms, counts)
-
-
-def too_small(config: Config, train: LabelledSet) -> list[Problem]:
-    stride = 4 if config.model.neck == "fpn" else config.model.stride
-    sides = resized_object_sides(config, train)
-    if not (count := np.count_nonzero(sides < stride)):
-        return []
-    message = (
-        f"{count:,} of {len(sides):,} objects are smaller than the feature stride ({stride} px) after resizing. "
-        "To find such objects, raise images.short_sides and images.long_side_limit, or lower model.stride."
-    )
-    return [Problem("objects smaller than the stride", "data.train", message)]
 
 
 def _objects(labelled: LabelledSet) -> tuple[NDArray, NDArray, NDArray]:

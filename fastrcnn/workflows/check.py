@@ -9,15 +9,16 @@ import numpy as np
 from fastrcnn.config.loading import Overrides, load_training_config
 from fastrcnn.config.schema import Config
 from fastrcnn.console import say, say_table
+from fastrcnn.data.problems import explain
 from fastrcnn.reporting.drawing import contact_sheet
 from fastrcnn.reporting.tables import figure
 from fastrcnn.storage import atomic_write
 from fastrcnn.structures import LabelledSet
-from fastrcnn.workflows.auto_settings import resized_object_sides, settle, too_small
+from fastrcnn.workflows.audits import resized_object_sides, too_small
+from fastrcnn.workflows.auto_settings import settle
 from fastrcnn.workflows.proposing import proposals_for
 from fastrcnn.workflows.splits import describe, read_splits
 
-RECALL_IMAGES = 500
 PERCENTILES = (0, 10, 50, 90, 100)
 
 
@@ -34,7 +35,7 @@ def check(config: str | Path, overrides: Overrides = (), sheet: Path | None = No
         settings = settle(settings, splits.train)
         problems += too_small(settings, splits.train)
         audit["train"]["resized_object_sides"] = _sizes(settings, splits.train)
-        audit["train"]["proposal_recall"] = recall = proposals_for(settings, splits).recall(splits.train, RECALL_IMAGES)
+        audit["train"]["proposal_recall"] = recall = proposals_for(settings, splits).recall(splits.train)
         _say_recall(recall)
     if sheet and splits.train.images:
         with atomic_write(sheet) as file:
@@ -42,7 +43,7 @@ def check(config: str | Path, overrides: Overrides = (), sheet: Path | None = No
         say(f"\nContact sheet: {sheet}")
     say(f"\n{len(problems)} problem(s), {sum(problem.fatal for problem in problems)} of which would stop training.")
     for problem in sorted(problems, key=lambda problem: problem.fatal):
-        say(f"{'Error' if problem.fatal else 'Note'}: {problem.file}: {problem.message}")
+        say(f"{'Error' if problem.fatal else 'Note'}: {explain(problem)}")
     return audit | {"problems": [asdict(problem) for problem in problems]}
 
 

@@ -14,6 +14,7 @@ from fastrcnn.engine.inference import Predictor
 from fastrcnn.engine.runtime import choose_runtime
 from fastrcnn.errors import UserError
 from fastrcnn.posthoc.svd import factorise
+from fastrcnn.subsets import evenly_spaced
 from fastrcnn.workflows.derived import load_source, save_derived
 from fastrcnn.workflows.stage_examples import Candidates, StageExamples, training_images
 
@@ -49,7 +50,7 @@ def _sampled_outputs(source: Checkpoint) -> list[Sequence[Tensor | None]]:
     except UserError as error:
         say(f"Note: {error}\nWithout data.train the SVD sees only the weights, which costs more accuracy.")
         return [(None, None)] * len(source.model.stages)
-    images = images[:: -(-len(images) // SAMPLED_IMAGES)]
+    images = evenly_spaced(images, SAMPLED_IMAGES)
     proposals.prepare(images)
     predictor = Predictor(source.model, config, source.classes, choose_runtime(config.device, config.precision))
     return [_outputs(StageExamples(predictor, index, images, proposals)) for index in range(len(source.model.stages))]
@@ -68,5 +69,5 @@ def _outputs(examples: StageExamples) -> list[Tensor]:
 
 def _some_rois(candidates: Candidates) -> Tensor:
     """A minibatch for the objects, and proposals of every rank for the background that testing meets."""
-    spacing = max(1, len(candidates.proposals) // SAMPLED_PROPOSALS)
-    return torch.cat([candidates.minibatch, candidates.proposals[::spacing]])
+    rows = evenly_spaced(range(len(candidates.proposals)), SAMPLED_PROPOSALS)
+    return torch.cat([candidates.minibatch, candidates.proposals[rows]])

@@ -35,20 +35,23 @@ class Detector:
     @classmethod
     def load(cls, path: str | Path, overrides: Overrides = ()) -> Self:
         """`overrides` may set `device`, `precision` and the `test`, `images` and `proposals` keys."""
-        return cls(load_checkpoint(path, overrides))
+        return cls(load_checkpoint(path, overrides, inference_only=True))
 
     def propose(self, image: ImageLike) -> Boxes:
         """The (N, 4) proposals that `predict` would use."""
         return self._proposals.of_pixels(_as_image(image))
 
     def predict(
-        self, image: ImageLike, proposals: ArrayLike | Tensor | None = None, threshold: float = DEFAULT_THRESHOLD
+        self, image: ImageLike, proposals: ArrayLike | Tensor | None = None, threshold: float | None = None
     ) -> Detections:
-        """The detections that score at least `threshold`, best first.
+        """The detections that score at least `threshold`, best first. By default that is 0.05, or
+        `test.score_threshold` if it is higher.
 
         `image` is a path, a PIL image, an (H, W, 3) RGB array or a (3, H, W) tensor, in uint8 or in floats from 0 to 1.
         `proposals` are (N, 4) boxes to use in place of our own. All boxes are `x1, y1, x2, y2` in the upright image.
         """
+        if threshold is None:
+            threshold = max(DEFAULT_THRESHOLD, self.config.test.score_threshold)
         upright = _as_image(image)
         boxes = self._proposals.of_pixels(upright) if proposals is None else _as_boxes(proposals)
         encoded = self._predictor.encode(self._predictor.views(lambda: upright, upright.size))

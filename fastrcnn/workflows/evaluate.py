@@ -6,6 +6,7 @@ from typing import Any
 from fastrcnn.config.loading import Overrides, changed_keys, override
 from fastrcnn.config.schema import Config, settled
 from fastrcnn.console import say
+from fastrcnn.data.problems import say_problems
 from fastrcnn.engine import distributed
 from fastrcnn.engine.checkpoint import Checkpoint, load_checkpoint, read_checkpoint
 from fastrcnn.engine.inference import Predictor
@@ -17,9 +18,10 @@ from fastrcnn.reporting.report import write_report
 from fastrcnn.reporting.tables import say_metrics
 from fastrcnn.storage import write_json
 from fastrcnn.structures import LabelledSet
-from fastrcnn.workflows.auto_settings import detection_cap
+from fastrcnn.workflows.audits import over_the_cap
+from fastrcnn.workflows.auto_settings import detections_to_keep
 from fastrcnn.workflows.proposing import Proposals, proposals_for
-from fastrcnn.workflows.splits import describe, over_the_cap, read_sources, read_splits, say_problems
+from fastrcnn.workflows.splits import describe, read_sources, read_splits
 
 
 def evaluate(checkpoint: str | Path, overrides: Overrides = (), *, out: str | Path | None = None) -> dict[str, Any]:
@@ -27,7 +29,7 @@ def evaluate(checkpoint: str | Path, overrides: Overrides = (), *, out: str | Pa
 
     The folder `out` gets `metrics.json`, the results in VOC's and COCO's formats, and `report.html`.
     """
-    loaded = load_checkpoint(checkpoint, overrides)
+    loaded = load_checkpoint(checkpoint, overrides, inference_only=True)
     runtime = choose_runtime(loaded.config.device, loaded.config.precision)
     with distributed.process_group(runtime.device):
         val, proposals = _validation_data(loaded)
@@ -61,7 +63,7 @@ def _with_room_for(val: LabelledSet, config: Config, checkpoint: Path) -> Config
     changed = changed_keys(override(read_checkpoint(checkpoint)["config"]), config)
     if "data.val" not in changed or "test.max_detections" in changed:
         return config
-    cap = max(settled(config.test.max_detections), detection_cap(val.images))
+    cap = max(settled(config.test.max_detections), detections_to_keep(val.images))
     return override(config, {"test.max_detections": cap})
 
 

@@ -53,6 +53,7 @@ def _metadata(source: Checkpoint) -> dict[str, Any]:
     return {
         "classes": source.classes,
         "preprocessing": source.preprocessing,
+        "proposals": source.config.proposals.model_dump(exclude={"train_file", "val_file"}),
         "postprocessing": source.config.test.model_dump(
             include={"score_threshold", "nms_iou", "soft_nms_sigma", "max_detections"}
         ),

@@ -16,7 +16,7 @@ from fastrcnn.reporting.drawing import draw_detections
 from fastrcnn.storage import atomic_write
 from fastrcnn.structures import Boxes, Detections
 from fastrcnn.threads import core_count, map_ahead
-from fastrcnn.workflows.detector import DEFAULT_THRESHOLD, Detector
+from fastrcnn.workflows.detector import Detector
 
 DRAWN_SUFFIX = ".boxes.jpg"
 DRAWN_THRESHOLD = 0.5
@@ -32,7 +32,7 @@ def predict(
     detector = Detector.load(checkpoint, overrides)
     if detector.config.proposals.method == "file":
         say("Note: this detector was trained on imported proposals. New images get selective search's.")
-    kept, drawn = (DEFAULT_THRESHOLD, DRAWN_THRESHOLD) if threshold is None else (threshold, threshold)
+    drawn = DRAWN_THRESHOLD if threshold is None else threshold
     unreadable, separator = [], "\n"
     with atomic_write(out / "detections.json") as file:
         file.write(b"[")
@@ -42,7 +42,7 @@ def predict(
                 say(f"Skipped: {loaded}")
                 unreadable.append(path)
                 continue
-            image, detections = loaded[0], detector.predict(*loaded, threshold=kept)
+            image, detections = loaded[0], detector.predict(*loaded, threshold=threshold)
             for record in _records(path, detections):
                 file.write((separator + json.dumps(record)).encode())
                 separator = ",\n"

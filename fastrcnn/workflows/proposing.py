@@ -19,8 +19,11 @@ from fastrcnn.proposals.dense import GRID_SHAPES, dense_boxes
 from fastrcnn.proposals.importers import open_proposals
 from fastrcnn.proposals.selective_search import selective_search
 from fastrcnn.structures import Annotations, Boxes, LabelledSet
+from fastrcnn.subsets import evenly_spaced
 from fastrcnn.threads import map_ahead
 from fastrcnn.workflows.splits import Splits, read_sources
+
+RECALL_IMAGES = 500
 
 
 class Proposals:
@@ -61,9 +64,8 @@ class Proposals:
         for file, part in zip(files, parts, strict=True):
             self._imported |= dict.fromkeys((image.path for image in part.images), open_proposals(file, part.images))
 
-    def recall(self, labelled: LabelledSet, at_most: int) -> dict[str, Any]:
-        """On at most so many images, evenly spread."""
-        sample = labelled.images[:: -(-len(labelled.images) // at_most)]
+    def recall(self, labelled: LabelledSet) -> dict[str, Any]:
+        sample = evenly_spaced(labelled.images, RECALL_IMAGES)
         overlaps = progress(map_ahead(lambda image: best_overlaps(image, self(image)), sample), "Recall", len(sample))
         return {"images": len(sample)} | proposal_recall(replace(labelled, images=sample), list(overlaps))
 

@@ -9,18 +9,33 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from fastrcnn.config.loading import as_plain_data, changed_keys, flatten, load_config
+from fastrcnn.config.schema import Config
 from fastrcnn.console import transcript
 from fastrcnn.errors import Stopped, UserError
 
 RUN_FILES = ("last.pt", "best.pt", "metrics.json")
 
 
-def choose_folder(output_dir: Path | None, name: str, resume: bool) -> Path:
-    """Without `output_dir`, the first free of runs/NAME, runs/NAME-2, ...; or, to resume, the last one taken."""
-    if output_dir:
-        return output_dir
+def choose_folder(config: Config, name: str, resume: bool) -> Path:
+    """Without `output_dir`, the first free of runs/NAME, runs/NAME-2, ...; or the one to resume among those taken."""
+    if config.output_dir:
+        return config.output_dir
     *taken, free = _numbered(Path("runs", name).absolute())
-    return taken[-1] if resume and taken else free
+    if not (resume and taken):
+        return free
+    return taken[0] if len(taken) == 1 else _latest_alike(taken, config)
+
+
+def _latest_alike(folders: list[Path], config: Config) -> Path:
+    """The last run with these settings, or else the last that differs only in its length."""
+    given = {key for key, value in flatten(as_plain_data(config)).items() if value != "auto" and key != "output_dir"}
+    started = [folder for folder in reversed(folders) if (folder / "config.yaml").exists()]
+    for compared in (given, given - {"train.steps"}):
+        for folder in started:
+            if compared.isdisjoint(changed_keys(load_config(folder / "config.yaml"), config)):
+                return folder
+    raise UserError(f"None of {folders[0]} to {folders[-1].name} has these settings. Pick one: output_dir=FOLDER")
 
 
 def report_folder(checkpoint: Path) -> Path:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fastrcnn.config.paths import GENERATED_SHAPES
-from fastrcnn.config.schema import Config, SourceConfig, settled
-from fastrcnn.console import say
-from fastrcnn.data.labels import Role
-from fastrcnn.data.sets import Source, hold_out, read_set, shared_images, stop_on_fatal, summarise_problems
+from fastrcnn.config.schema import Config, SourceConfig
+from fastrcnn.data.holding_out import hold_out, shared_images
+from fastrcnn.data.labels import Role, Source
+from fastrcnn.data.sets import read_set
 from fastrcnn.data.shapes import generate_shapes
 from fastrcnn.errors import UserError
 from fastrcnn.storage import cache_folder
@@ -51,27 +51,6 @@ def read_splits(config: Config, classes: Sequence[str] | None = None, held_diges
     val = val or held_out
     assert val
     return Splits(whole, train, held_out, val, problems + shared_images(train, val))
-
-
-def say_problems(problems: Sequence[Problem]) -> None:
-    """Stop at those that are fatal, and sum up the rest."""
-    stop_on_fatal(problems)
-    for line in summarise_problems(problems):
-        say(f"Note: {line}")
-
-
-def over_the_cap(config: Config, val: LabelledSet) -> list[Problem]:
-    """The images whose objects can't all be found, because too few detections are kept."""
-    cap = settled(config.test.max_detections)
-    return [
-        Problem(
-            "more objects than test.max_detections",
-            str(image.path),
-            f"It has {len(image.boxes)} objects, but only {cap} detections are kept. Raise test.max_detections.",
-        )
-        for image in val.images
-        if len(image.boxes) > cap
-    ]
 
 
 def describe(labelled: LabelledSet) -> str:

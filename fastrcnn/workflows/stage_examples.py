@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fastrcnn.data.problems import say_problems
 from fastrcnn.engine.checkpoint import Checkpoint
 from fastrcnn.engine.examples import ProposalsOf, sample_rois
 from fastrcnn.engine.inference import Predictor
@@ -17,7 +18,7 @@ from fastrcnn.ops.box_coder import well_formed
 from fastrcnn.ops.matching import Truth
 from fastrcnn.structures import Annotations
 from fastrcnn.workflows.proposing import Proposals
-from fastrcnn.workflows.splits import read_sources, say_problems
+from fastrcnn.workflows.splits import read_sources
 
 
 class Candidates(NamedTuple):

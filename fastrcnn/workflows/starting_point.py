@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,14 +9,11 @@ from fastrcnn.config.loading import changed_keys, override
 from fastrcnn.config.schema import Config, settled
 from fastrcnn.console import say
 from fastrcnn.engine.checkpoint import Checkpoint, load_checkpoint, read_checkpoint
-from fastrcnn.engine.examples import ProposalsOf, sample_rois
 from fastrcnn.errors import UserError
 from fastrcnn.modeling.build import build_network
 from fastrcnn.modeling.network import FastRCNN
-from fastrcnn.ops.matching import match
-from fastrcnn.structures import LabelledSet
+from fastrcnn.names import fold
 
-MEASURED_IMAGES = 2000
 FIXED_ON_RESUME = ("train.optimizer", "train.init_from", "data.held_out_fraction")
 
 
@@ -28,10 +24,8 @@ def new_network(config: Config, classes: tuple[str, ...]) -> FastRCNN:
         return _taking_any_size(build_network(config.model, len(classes)), config.model.backbone)
     stored = read_checkpoint(source)
     model = build_network(config.model.model_copy(update={"weights": "random"}), len(classes))
-    old_names = [name.casefold() for name in stored["classes"]]
-    shared = {
-        new: old_names.index(name.casefold()) + 1 for new, name in enumerate(classes, 1) if name.casefold() in old_names
-    }
+    old_names = [fold(name) for name in stored["classes"]]
+    shared = {new: old_names.index(fold(name)) + 1 for new, name in enumerate(classes, 1) if fold(name) in old_names}
     rows = {0: 0} | shared
     heads = stored["heads"]
     for name, tensor in model.state_dict().items():
@@ -58,9 +52,10 @@ def new_network(config: Config, classes: tuple[str, ...]) -> FastRCNN:
 @torch.no_grad()
 def _taking_any_size(model: FastRCNN, backbone: str) -> FastRCNN:
     """Some timm models take only the size that they were trained at, and only trying tells."""
-    cell = max(model.backbone.strides)
+    cell, least = max(model.backbone.strides), model.backbone.size_multiple
+    pixels = torch.zeros(3, 5 * cell + least, 7 * cell + least)
     try:
-        model.pool(model.encode_pixels(torch.zeros(3, 5 * cell, 7 * cell)), torch.tensor([[0.0, 0, cell, cell]]))
+        model.pool(model.encode_pixels(pixels), torch.tensor([[0.0, 0, cell, cell]]))
     except (AssertionError, RuntimeError, ValueError) as error:
         raise UserError(
             f"model.backbone={backbone} can't take images of every size ({error}). Choose another."
@@ -78,22 +73,6 @@ def _copy_classes(
         new, old = new.unflatten(0, (count, -1)), old.unflatten(0, (old_count, -1))
     for row, old_row in rows.items():
         new[row].copy_(old[old_row].view_as(new[row]))
-
-
-def measure_box_statistics(model: FastRCNN, config: Config, train: LabelledSet, proposals_of: ProposalsOf) -> None:
-    """Each stage's, over the proposals that would be its foreground."""
-    pairs = []
-    for image in train.images[:: -(-len(train.images) // MEASURED_IMAGES)]:
-        rois, truth = sample_rois(config, image, proposals_of(image), np.random.default_rng(0))
-        matches = match(rois, truth)
-        sizes = torch.tensor([image.width, image.height] * 2).expand(len(rois), 4)
-        pairs.append((rois, matches.gt_boxes, sizes, matches.gt_labels, matches.ious))
-    rois, gt_boxes, sizes, labels, ious = map(torch.cat, zip(*pairs, strict=True))
-    for stage in model.stages:
-        foreground = ious >= stage.ious[0]
-        if (ious[foreground] < 1).sum() < 2:
-            raise UserError("Too few proposals cover an object to measure box statistics. See `fastrcnn check`.")
-        stage.coder.measure(stage.coder.raw_targets(rois, gt_boxes, sizes)[foreground], labels[foreground])
 
 
 def resumed(path: Path, config: Config, classes: tuple[str, ...]) -> Checkpoint:

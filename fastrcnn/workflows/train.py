@@ -9,7 +9,7 @@ from typing import Any
 from fastrcnn.config.loading import Overrides, as_yaml, load_training_config, override
 from fastrcnn.config.schema import Config
 from fastrcnn.console import say
-from fastrcnn.data.sets import stop_on_fatal
+from fastrcnn.data.problems import say_problems, stop_on_fatal
 from fastrcnn.engine import distributed
 from fastrcnn.engine.checkpoint import Checkpoint, read_checkpoint
 from fastrcnn.engine.curves import Curves
@@ -20,13 +20,13 @@ from fastrcnn.engine.runtime import Runtime, choose_runtime
 from fastrcnn.engine.trainer import Trainer
 from fastrcnn.reporting.tables import figure, say_metrics
 from fastrcnn.storage import write_json, write_text
-from fastrcnn.workflows.auto_settings import settle, too_small
+from fastrcnn.workflows.audits import over_the_cap, too_small
+from fastrcnn.workflows.auto_settings import settle
+from fastrcnn.workflows.box_statistics import measure_box_statistics
 from fastrcnn.workflows.proposing import Proposals, proposals_for
 from fastrcnn.workflows.run_folder import choose_folder, claimed, refuse_overwriting, run_log
-from fastrcnn.workflows.splits import Splits, describe, over_the_cap, read_splits, say_problems
-from fastrcnn.workflows.starting_point import measure_box_statistics, new_network, resumed
-
-RECALL_IMAGES = 500
+from fastrcnn.workflows.splits import Splits, describe, read_splits
+from fastrcnn.workflows.starting_point import new_network, resumed
 
 
 def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
     settings = load_training_config(config, overrides)
     runtime = choose_runtime(settings.device, settings.precision)
     with distributed.process_group(runtime.device), run_log() as log, ExitStack() as stack:
-        folder = distributed.on_first_rank(lambda: choose_folder(settings.output_dir, Path(config).stem, resume))
+        folder = distributed.on_first_rank(lambda: choose_folder(settings, Path(config).stem, resume))
         distributed.on_first_rank(lambda: refuse_overwriting(folder, resume))
         last = folder / "last.pt"
         splits = read_splits(settings, held_digests=read_checkpoint(last)["held_out"] if last.exists() else ())
@@ -66,7 +66,7 @@ def _prepare_data(config: Config, splits: Splits, proposals: Proposals) -> None:
     started = time.perf_counter()
     proposals.prepare(distributed.own_share(splits.whole_train.images + (splits.val.images if config.data.val else [])))
     distributed.gather(None)  # wait for the other shares
-    recall = distributed.on_first_rank(lambda: proposals.recall(splits.train, RECALL_IMAGES))
+    recall = distributed.on_first_rank(lambda: proposals.recall(splits.train))
     say(
         f"Proposals took {time.perf_counter() - started:.1f} s. Recall on {recall['images']} training images: "
         f"{figure(recall['recall50'])} at IoU 0.5, {figure(recall['recall70'])} at 0.7."

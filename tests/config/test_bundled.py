@@ -1,7 +1,13 @@
+import re
+
 import pytest
 
 import fastrcnn
 from fastrcnn.config.loading import BUNDLED, load_config
+from fastrcnn.config.schema import BoxConfig, PoolerConfig, SourceConfig
+from fastrcnn.data.formats import FORMATS
+from fastrcnn.modeling.poolers import POOLERS
+from fastrcnn.ops import box_losses
 from tests.tiny import stored
 
 NAMES = sorted(str(path.relative_to(BUNDLED).with_suffix("")) for path in BUNDLED.rglob("*.yaml"))
@@ -33,3 +39,12 @@ def test_every_bundled_config_trains_on_any_data(name, tiny_data, tmp_path, monk
     own = {"model.backbone": backbone, "model.stride": max(16, config.model.stride), "output_dir": tmp_path}
     fastrcnn.train(name, SHRUNK | tiny_data | own)
     assert stored(tmp_path / "last.pt")["step"] == 2
+
+
+def test_the_schema_names_every_format_pooler_and_box_loss():
+    def names(section, key):
+        return set(re.findall(r"'(\w+)'", str(section.model_fields[key].annotation)))
+
+    assert names(SourceConfig, "format") == set(FORMATS)
+    assert names(PoolerConfig, "kind") == set(POOLERS)
+    assert names(BoxConfig, "loss") == {*box_losses.ON_DELTAS, *box_losses.ON_BOXES}

@@ -27,7 +27,7 @@ SAME = {
 def test_ordinary_files_read_as_the_clean_one(read_json, case):
     labelled = read_json(SAME[case])
     (image,) = labelled.images
-    assert (objects(labelled), labelled.problems, labelled.category_ids) == (CAT, [], {"cat": 1})
+    assert (objects(labelled), labelled.problems, labelled.categories) == (CAT, [], {1: "cat"})
     assert (image.image_id, image.areas.tolist(), image.crowd.tolist()) == (1, [1600], [False])
 
 
@@ -36,14 +36,14 @@ def test_classes_match_by_name_and_keep_their_own_ids(read_json):
     content = coco_json(categories=categories, annotation={"category_id": 0})
     assert read_json(content).classes == ("ant", "bee", "Cat")
     labelled = read_json(content, classes=["cat", "ant", "dog"])
-    assert (labelled.images[0].labels.tolist(), labelled.category_ids) == ([1], {"cat": 0, "ant": 90})
+    assert (labelled.images[0].labels.tolist(), labelled.categories) == ([1], {0: "cat", 90: "ant"})
 
 
 @pytest.mark.parametrize("parent", ["pets", "cat"])
 def test_roboflows_parent_is_no_class(read_json, parent):
     categories = [{"id": 0, "name": parent, "supercategory": "none"}, {"id": 1, "name": "cat", "supercategory": parent}]
     labelled = read_json(coco_json(categories=[*categories, {"id": 2, "name": "dog", "supercategory": "dog"}]))
-    assert (labelled.classes, labelled.category_ids) == (("cat", "dog"), {"cat": 1, "dog": 2})
+    assert (labelled.classes, labelled.categories) == (("cat", "dog"), {1: "cat", 2: "dog"})
 
 
 @pytest.mark.parametrize("image_id", [0, "007", "frame a", 20180000001])

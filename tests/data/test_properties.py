@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastrcnn.data.sets import hold_out
+from fastrcnn.data.holding_out import hold_out
 from fastrcnn.errors import UserError
 from tests.data.test_exports import EXPORTS, lay_out
 from tests.data.writers import coco_json, objects, picture, read, voc_object, voc_xml, write

@@ -6,7 +6,10 @@ from dataclasses import replace
 import pytest
 
 from fastrcnn.data import survey
-from fastrcnn.data.sets import Source, hold_out, read_set, shared_images, stop_on_fatal, summarise_problems
+from fastrcnn.data.holding_out import hold_out, shared_images
+from fastrcnn.data.labels import Source
+from fastrcnn.data.problems import stop_on_fatal, summarise_problems
+from fastrcnn.data.sets import read_set
 from fastrcnn.errors import UserError
 from fastrcnn.structures import Problem
 from tests.data.writers import BOX, CAT, coco_json, fatal, kinds, objects, picture, read, voc_object, voc_xml, write

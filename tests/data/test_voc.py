@@ -90,7 +90,7 @@ REFUSED = {
     "well-formed": CLEAN[:-9],
     "UTF-8": voc_xml(voc_object("café")).encode("latin-1"),
     "entities": '<!DOCTYPE a [<!ENTITY a "x"><!ENTITY b "&a;&a;">]>' + voc_xml(voc_object("&b;")),
-    "50 levels": voc_xml("<a>" * 20_000 + "</a>" * 20_000),
+    "depth": voc_xml("<a>" * 20_000 + "</a>" * 20_000),
     "8 MiB": CLEAN + " " * (8 << 20),
 }
 

@@ -6,7 +6,8 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from fastrcnn.data.sets import Source, read_set
+from fastrcnn.data.labels import Source
+from fastrcnn.data.sets import read_set
 
 
 def write(path, content):

@@ -9,7 +9,12 @@ from tests.tiny import LEARNING, trainer_and_batches
 
 pytestmark = pytest.mark.gpu
 each_model = pytest.mark.parametrize(
-    "model", [{}, {"model.pooler.kind": "align", "model.stages": [{"iou": 0.5}, {"iou": 0.6}], "train.clip_norm": 5}]
+    "model",
+    [
+        {},
+        {"model.pooler.kind": "align", "model.stages": [{"iou": 0.5}, {"iou": 0.6}], "train.clip_norm": 5},
+        {"model.neck": "fpn", "model.neck_width": 8},
+    ],
 )
 
 
@@ -22,8 +27,7 @@ def test_a_short_run_learns_and_resumes(train_tiny, tiny_data, precision):
 
 
 @each_model
-def test_a_step_on_cuda_is_the_cpus(tiny_data, model, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+def test_a_step_on_cuda_is_the_cpus(tiny_data, model):
     weights = []
     for device in ("cpu", "cuda"):
         trainer, batches = trainer_and_batches(tiny_data | model | {"device": device, "model.dropout": 0})

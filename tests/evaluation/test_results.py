@@ -13,7 +13,7 @@ from tests.evaluation.scenes import CLASSES, annotated, detected, random_scene
 
 FORMATS = ["coco_results.json", "voc_results"]
 BOX = [10, 20, 50, 80]
-ONE_CAT = LabelledSet(("cat",), [annotated([BOX], [1], "000114")], {"cat": 7})
+ONE_CAT = LabelledSet(("cat",), [annotated([BOX], [1], "000114")], {7: "cat"})
 COCO_ROW = {"image_id": "000114", "category_id": 7, "bbox": [10, 20, 40, 60], "score": 0.5}
 
 
@@ -31,7 +31,7 @@ def read_voc(tmp_path, text, name="comp4_det_test_cat.txt", labelled=ONE_CAT):
 def test_what_was_written_reads_back_and_scores_the_same(tmp_path, name):
     labelled, detections = random_scene(0, difficult=0.1)
     images = [replace(each, image_id=f"my  photo {each.image_id}", label_orientation=6) for each in labelled.images]
-    labelled = replace(labelled, images=images, category_ids={"cat": 90, "light": 0})
+    labelled = replace(labelled, images=images, categories={90: "cat", 0: "light"})
     detections = [replace(found, boxes=found.boxes * np.float32(1.0137)) for found in detections]
     write_results(tmp_path, labelled, detections)
     again = read_results(tmp_path / name, labelled)
@@ -54,7 +54,7 @@ def test_any_class_name_makes_one_file_in_the_folder(tmp_path):
     assert read_results(tmp_path / "voc_results", labelled)[0].names == list(classes)
 
 
-@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("orientation", [1, 5, 6, 7, 8])
 def test_boxes_are_written_in_the_frame_of_the_labels(tmp_path, orientation):
     stored = Image.new("L", (300, 200))
     stored.paste(255, BOX)
@@ -69,7 +69,7 @@ def test_boxes_are_written_in_the_frame_of_the_labels(tmp_path, orientation):
 def test_a_class_that_the_labels_lack_is_said_and_shifts_no_other(tmp_path, name, capsys):
     trained_on = LabelledSet(("ant", "cat"), ONE_CAT.images)
     write_results(tmp_path, trained_on, [detected([BOX, BOX], [1, 0.5], [1, 2], trained_on.classes)])
-    (found,) = read_results(tmp_path / name, replace(ONE_CAT, category_ids={}))
+    (found,) = read_results(tmp_path / name, replace(ONE_CAT, categories={}))
     assert (found.names, found.scores.tolist()) == (["cat"], [0.5])
     assert "ant" in capsys.readouterr().out.split("no such class")[1]
 

@@ -151,3 +151,9 @@ def test_joined_depths_are_timms_intermediate_maps(name, depths):
     backbone = timm_backbone(model.train(), 16, "all", joined_depths=3)  # its norms are frozen from the start
     assert backbone.channels == expected.shape[1]
     assert_close(backbone(backbone.frozen_maps(pixels)), [expected], atol=1e-4, rtol=1e-4)
+
+
+def test_no_batch_norm_trains_even_where_it_cannot_be_folded():
+    backbone = timm_backbone(load_timm_model("res2net50_26w_4s", "random"), 8, 0)
+    norms = [layer for layer in backbone.modules() if isinstance(layer, nn.BatchNorm2d)]
+    assert norms and not any(weight.requires_grad for norm in norms for weight in norm.parameters())

@@ -9,7 +9,7 @@ from torchvision.ops import nms
 from fastrcnn.config.loading import load_config
 from fastrcnn.modeling.build import build_network
 from fastrcnn.modeling.network import Route, warp
-from fastrcnn.modeling.poolers import EncodedImage
+from fastrcnn.modeling.poolers import EncodedImage, Pooler
 from fastrcnn.modeling.postprocess import select_detections
 from tests.ops.boxes import random_boxes
 from tests.tiny import TINY
@@ -102,3 +102,17 @@ def test_selection_is_plain_per_class_nms(limit, spread):
         expected += [(own_boxes[row].tolist(), own[row].item(), label) for row in nms(own_boxes, own, 0.3)]
     found = zip(*(part.tolist() for part in select_detections(scores, boxes, 0.2, 0.3, limit)), strict=True)
     assert list(found) == sorted(expected, key=lambda detection: -detection[1])[:limit]
+
+
+@pytest.mark.parametrize("kind", ["max", "align"])
+def test_the_gpus_way_of_pooling_a_pyramid_is_the_cpus(kind, monkeypatch):
+    model, rois = network(neck="fpn", neck_width=8, pooler={"kind": kind}), random_boxes(50, 0, 60, sides=(10, 250))
+    maps = [torch.randn(1, 8, side, side, requires_grad=True) for side in (64, 32)]
+    image, results = EncodedImage(maps, torch.tensor([[1 / 4] * 4, [1 / 8] * 4]), SIZE), []
+    for _ in range(2):
+        pooled = model.pool(image, rois)
+        results.append([pooled, *torch.autograd.grad(pooled.square().sum(), maps)])
+        monkeypatch.setattr(Pooler, "_pool_by_rows", Pooler._pool_by_masks)
+        monkeypatch.setattr("fastrcnn.ops.roi_pooling._kernels_apply", lambda _: False)
+    assert all(gradient.any() for gradient in results[0][1:])
+    assert_close(*results, atol=1e-3, rtol=1e-3)

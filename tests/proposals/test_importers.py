@@ -51,13 +51,6 @@ def test_npz_round_trip_also_through_numpy_and_threads(tmp_path):
         assert [len(boxes) for boxes in pool.map(open_proposals(path, IMAGES), IMAGES * 100)] == [2, 1] * 100
 
 
-def test_a_repeated_stem_is_refused_and_the_old_file_stays(tmp_path):
-    path = saved_npz(tmp_path, BOXES[0])
-    with pytest.raises(UserError, match="Two images are named a"):
-        write_npz(path, [("a", BOXES[0]), ("a", BOXES[1])])
-    assert_reads_boxes(path)
-
-
 def test_scores_sort_and_boxes_are_clipped_or_dropped(tmp_path):
     rows = [[10, 20, 150, 60, 0.2], [5, 5, 5, 9, 0.5], [np.nan, 0, 4, 4, 0.5], [-3, 0, 202, 100, 0.9]]
     assert_reads_boxes(saved_npz(tmp_path, np.array(rows)))

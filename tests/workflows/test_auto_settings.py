@@ -6,7 +6,8 @@ from fastrcnn.config.loading import as_plain_data, flatten, load_config
 from fastrcnn.evaluation.recall import best_overlaps
 from fastrcnn.proposals.dense import dense_boxes
 from fastrcnn.structures import Annotations, LabelledSet
-from fastrcnn.workflows.auto_settings import resized_object_sides, settle
+from fastrcnn.workflows.audits import resized_object_sides
+from fastrcnn.workflows.auto_settings import settle
 
 
 def squares(side, per_image, images=10, zoom=1):

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 
 from fastrcnn import Detector, UserError
+from fastrcnn.engine.checkpoint import load_checkpoint
 from tests.tiny import ROOT
 
 
@@ -80,3 +81,15 @@ def test_the_example_with_its_own_backbone_learns():
     main = runpy.run_path(str(ROOT / "examples/own_backbone.py"))["main"]
     found, truth = main()
     assert found.tolist() == pytest.approx(truth.tolist(), abs=5)
+
+
+def test_a_higher_score_threshold_in_the_settings_is_kept(detector, learned_run, path):
+    scores = detector.predict(path).scores
+    strict = Detector.load(learned_run / "last.pt", {"device": "cpu", "test.score_threshold": float(scores[0])})
+    assert len(scores) > 1 and strict.predict(path).scores.tolist() == [scores[0]]
+
+
+def test_reading_fc6_in_low_precision_changes_no_detection(learned_run, path):
+    settings = {"device": "cpu", "precision": "bf16"}
+    lean, whole = Detector.load(learned_run / "last.pt", settings), load_checkpoint(learned_run / "last.pt", settings)
+    assert as_lists(lean.predict(path)) == as_lists(Detector(whole).predict(path))

@@ -133,3 +133,12 @@ def test_imported_proposals_train_as_our_own_do(train_tiny, tiny_data, tmp_path)
     assert "Recall" in (imported / "train.log").read_text()
     with pytest.raises(UserError, match=r"val\.npz"):  # it lacks most of the training images
         train_tiny("lacking", files | {"proposals.method": "file", "proposals.train_file": tmp_path / "val.npz"})
+
+
+def test_a_resume_finds_its_own_run_among_several(tiny_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for lr, steps, resume in ((0.01, 1, False), (0.02, 1, False), (0.01, 2, True)):
+        fastrcnn.train(TINY, tiny_data | {"train.lr": lr, "train.steps": steps}, resume=resume)
+    assert [stored(tmp_path / "runs" / name / "last.pt")["step"] for name in ("tiny", "tiny-2")] == [2, 1]
+    with pytest.raises(UserError, match="output_dir=FOLDER"):
+        fastrcnn.train(TINY, tiny_data | {"train.lr": 0.03}, resume=True)

@@ -11,11 +11,12 @@ import numpy as np
 from PIL import Image
 
 from fastrcnn.config.loading import load_training_config
+from fastrcnn.data.problems import say_problems
 from fastrcnn.engine.loop import TrainingLoop
 from fastrcnn.structures import Boxes
 from fastrcnn.workflows.auto_settings import settle
 from fastrcnn.workflows.proposing import proposals_for
-from fastrcnn.workflows.splits import read_splits, say_problems
+from fastrcnn.workflows.splits import read_splits
 from fastrcnn.workflows.train import train
 from tools.benchmark.measurement import Measurement, peak_mb, resident_mb
 from tools.benchmark.workload import write_coco

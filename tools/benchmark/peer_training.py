@@ -8,12 +8,13 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from fastrcnn.config.loading import load_training_config
 from fastrcnn.config.schema import settled
+from fastrcnn.data.problems import say_problems
 from fastrcnn.evaluation.metrics import compute_metrics
 from fastrcnn.storage import write_json
 from fastrcnn.structures import Annotations, Boxes, Detections
 from fastrcnn.threads import map_ahead
 from fastrcnn.workflows.auto_settings import settle
-from fastrcnn.workflows.splits import read_splits, say_problems
+from fastrcnn.workflows.splits import read_splits
 from tools.benchmark.peer import Peer
 from tools.benchmark.searches import opencv_search
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastrcnn.storage import write_json
 from fastrcnn.structures import Annotations, Boxes, LabelledSet
+from fastrcnn.subsets import evenly_spaced
 from fastrcnn.threads import map_ahead
 from tools.benchmark.measurement import Measurement
 
@@ -25,8 +26,7 @@ class Photos:
     proposals: dict[str, Boxes]  # of those, by digest
 
     def spread(self, count: int) -> LabelledSet:
-        images = self.labelled.images
-        return replace(self.labelled, images=images[:: max(1, len(images) // count)][:count])
+        return replace(self.labelled, images=evenly_spaced(self.labelled.images, count))
 
     def first_alike(self, count: int) -> list[Annotations]:
         return list(islice(cycle(self.alike), count))
@@ -41,7 +41,7 @@ def lay_out(labels: Path, file: Path, device: str) -> Measurement:
     import torch
 
     from fastrcnn.config.schema import ProposalsConfig, SourceConfig
-    from fastrcnn.data.sets import stop_on_fatal
+    from fastrcnn.data.problems import stop_on_fatal
     from fastrcnn.engine.runtime import choose_runtime
     from fastrcnn.workflows.proposing import Proposals
     from fastrcnn.workflows.splits import read_sources
