@@ -2,14 +2,19 @@
 
 import math
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import SGD, AdamW, Optimizer
+from torch.optim.sgd import sgd
 
 from fastrcnn.config.schema import TrainConfig, settled
 from fastrcnn.modeling.network import FastRCNN
+from fastrcnn.ops.blockwise_linear import BlockwiseLinear
+
+SGD_SETTINGS = ("lr", "momentum", "weight_decay", "dampening", "nesterov", "maximize", "fused")
 
 
 def build_optimizer(model: FastRCNN, config: TrainConfig, fused: bool = True) -> Optimizer:
@@ -32,6 +37,23 @@ def build_optimizer(model: FastRCNN, config: TrainConfig, fused: bool = True) ->
         for weight in own:  # fused SGD leaves these uninitialised if fp16 overflows on the first step
             optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
     return optimizer
+
+
+def update_during_backward(model: FastRCNN, optimizer: Optimizer) -> None:
+    """Large layers take SGD's step block by block, while the gradient is in the cache. VGG16's fc6 is 0.4 GB.
+
+    Only for steps in which nothing comes between the backward pass and the optimiser.
+    """
+    groups = {weight: group for group in optimizer.param_groups for weight in group["params"]}
+
+    def update_rows(weight: Tensor, rows: slice, gradient: Tensor) -> None:
+        settings = {key: groups[weight][key] for key in SGD_SETTINGS}
+        momentum = optimizer.state[weight]["momentum_buffer"]
+        sgd([weight.detach()[rows]], [gradient.float()], [momentum[rows]], **settings)
+
+    for layer in model.modules():
+        if isinstance(layer, BlockwiseLinear):
+            layer.update_rows = partial(update_rows, layer.weight)
 
 
 def learning_rate(config: TrainConfig, step: int) -> float:

@@ -8,11 +8,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from fastrcnn.config.schema import Config
+from fastrcnn.config.schema import Config, TrainConfig
 from fastrcnn.engine import distributed
 from fastrcnn.engine.encoding import Encoder
 from fastrcnn.engine.examples import Example
-from fastrcnn.engine.optimizer import build_optimizer, learning_rate, optimizer_state, restore_optimizer
+from fastrcnn.engine.optimizer import (
+    build_optimizer,
+    learning_rate,
+    optimizer_state,
+    restore_optimizer,
+    update_during_backward,
+)
 from fastrcnn.modeling.loss import DetectionLoss, Losses
 from fastrcnn.modeling.mining import hardest_rois
 from fastrcnn.modeling.network import FastRCNN
@@ -34,6 +40,8 @@ class Trainer:
                 self._synchronised = DistributedDataParallel(
                     self._objective, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
                 )
+        elif _is_plain_sgd(config.train) and not self.scaler.is_enabled():
+            update_during_backward(model, self.optimizer)
 
     def train_on(self, batch: Sequence[Example]) -> Losses:
         self._begin_step()
@@ -63,6 +71,10 @@ class Trainer:
         self.optimizer.zero_grad()
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(self.config.train, self.step) * group["lr_scale"]
+
+
+def _is_plain_sgd(config: TrainConfig) -> bool:
+    return config.optimizer == "sgd" and config.momentum > 0 and not config.clip_norm
 
 
 class _Objective(nn.Module):

@@ -9,6 +9,8 @@ from timm.layers import Attention
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fastrcnn.ops.blockwise_linear import BlockwiseLinear
+
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 SCORES_IN_CACHE = 2**21  # attention scores computed at once
 
@@ -96,6 +98,6 @@ def for_inference(module: AnyModule, dtype: torch.dtype, *, frozen_only: bool = 
                 continue
             if isinstance(layer, FoldedConv):
                 setattr(parent, name, layer.baked().to(dtype))
-            elif type(layer) in (nn.Conv2d, nn.Linear):
+            elif type(layer) in (nn.Conv2d, nn.Linear, BlockwiseLinear):
                 layer.to(dtype)
     return twin.eval().requires_grad_(False)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fastrcnn.modeling.fast_layers import Float32Linear
-from fastrcnn.ops.blockwise_linear import lean_linear
+from fastrcnn.ops.blockwise_linear import BlockwiseLinear
 from fastrcnn.ops.box_coder import BoxCoder, clip
 
 
@@ -43,7 +43,7 @@ class Stage(nn.Module):
 
     def hidden(self, pooled: Tensor) -> Tensor:
         """fc7's output."""
-        return self.dropout(self.fc7(self.dropout(lean_linear(self.fc6, pooled).relu_())).relu_())
+        return self.dropout(self.fc7(self.dropout(self.fc6(pooled).relu_())).relu_())
 
     def forward(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (R, classifiers, K + 1) and deltas (R, K + 1, 4), or (R, 1, 4) when class-agnostic."""
@@ -74,7 +74,7 @@ class Stage(nn.Module):
 def _fully_connected(inputs: int, outputs: int, rank: int | None) -> nn.Module:
     if rank:
         return nn.Sequential(nn.Linear(inputs, rank, bias=False), nn.Linear(rank, outputs))
-    return nn.Linear(inputs, outputs)
+    return BlockwiseLinear(inputs, outputs)
 
 
 def _output_layer(inputs: int, outputs: int, std: float) -> nn.Linear:

@@ -55,6 +55,19 @@ def test_a_step_is_the_papers_sgd_and_leaves_frozen_layers_alone(tiny_data):
             assert_close(weight.detach(), before[name] - change, atol=1e-7, rtol=1e-6)
 
 
+@pytest.mark.parametrize("settings", [{}, CASCADE, {"train.clip_norm": 0.1}, {"sampling.hard_examples": 8}])
+def test_large_layers_that_step_during_the_backward_pass_end_as_the_optimisers(tiny_data, monkeypatch, settings):
+    weights = []
+    for block in (2**22, 400):
+        monkeypatch.setattr("fastrcnn.ops.blockwise_linear.BLOCK_ELEMENTS", block)
+        trainer, batches = trainer_and_batches(tiny_data | settings | {"train.weight_decay": 0.1})
+        for batch in batches.between(0, 8):
+            trainer.train_on(batch)
+        weights.append(trainer.model.state_dict())
+    assert (trainer.model.stages[0].fc6.weight.grad is None) == ("train.clip_norm" not in settings)
+    assert_close(*weights, atol=1e-5, rtol=0)
+
+
 def test_schedules():
     paper, cosine = TrainConfig(), TrainConfig(steps=100, lr=1, schedule="cosine", warmup=0.1)
     assert [learning_rate(paper, step) for step in (0, 29_999, 30_000)] == pytest.approx([1e-3, 1e-3, 1e-4])

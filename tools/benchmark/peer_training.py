@@ -1,4 +1,4 @@
-"""The peer's whole job: proposals, training with `custom`'s settings, and scoring by our metrics."""
+"""The peer's whole job: proposals, training, and scoring by our metrics."""
 
 import math
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from torch.optim.lr_scheduler import LambdaLR
 
-from fastrcnn.config.loading import load_training_config
+from fastrcnn.config.loading import load_training_config, override
 from fastrcnn.config.schema import settled
 from fastrcnn.data.problems import say_problems
 from fastrcnn.evaluation.metrics import compute_metrics
@@ -18,9 +18,11 @@ from fastrcnn.workflows.splits import read_splits
 from tools.benchmark.peer import Peer
 from tools.benchmark.searches import opencv_search
 
+PEERS_SGD = {"train.lr": 0.03, "train.weight_decay": 0.0001, "train.clip_norm": 2, "train.warmup": 0.2}
+
 
 def train_and_score(overrides: list[str], metrics_file: Path) -> None:
-    config = load_training_config("custom", overrides)
+    config = override(load_training_config("custom", overrides), PEERS_SGD)
     splits = read_splits(config)
     say_problems(splits.problems)
     config, classes = settle(config, splits.train), splits.train.classes
