@@ -110,7 +110,7 @@ def _load_mat(path: Path) -> np.ndarray:
     try:
         from scipy.io import loadmat
     except ImportError as error:
-        raise UserError(f"Reading {path} needs scipy: pip install 'fastrcnn[mat]'") from error
+        raise UserError(f"Reading {path} needs scipy: pip install scipy") from error
     try:
         return loadmat(path, variable_names=["boxes"])["boxes"]
     except NotImplementedError as error:

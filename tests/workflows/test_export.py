@@ -61,5 +61,5 @@ def test_refusals_name_the_cause(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="the checkpoint itself"):
         export(path, path)
     monkeypatch.setitem(sys.modules, "onnxscript", None)
-    with pytest.raises(UserError, match=r"fastrcnn\[onnx\]"):
+    with pytest.raises(UserError, match="pip install onnx"):
         export(path, tmp_path / "model.onnx")

@@ -110,6 +110,6 @@ def test_mistakes_are_named_and_the_input_stays(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="is a folder"):
         refit("ridge", path, tmp_path)
     monkeypatch.setitem(sys.modules, "sklearn", None)
-    with pytest.raises(UserError, match=r"fastrcnn\[svm\]"):
+    with pytest.raises(UserError, match="pip install scikit-learn"):
         refit("svm", path, tmp_path / "out.pt")
     assert path.read_bytes() == content
