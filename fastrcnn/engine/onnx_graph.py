@@ -4,7 +4,8 @@ import io
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import partial
 from typing import Any
 
 import torch
@@ -44,10 +45,11 @@ def onnx_graph(model: FastRCNN, route: Route) -> ModelProto:
                 input_names=["image", "rois"],
                 output_names=["scores", "boxes"],
                 dynamic_shapes=({2: "height", 3: "width"}, {0: "rois"}),
+                # torch 2.9 passes over a plain function whose arguments aren't named as the operator's.
                 custom_translation_table={
-                    torch.ops.torchvision.roi_pool.default: _roi_pool,
-                    torch.ops.aten.adaptive_max_pool2d.default: _adaptive_max_pool,
-                    torch.ops.aten._upsample_bicubic2d_aa.default: _antialiased_bicubic,
+                    torch.ops.torchvision.roi_pool.default: partial(_roi_pool),
+                    torch.ops.aten.adaptive_max_pool2d.default: partial(_adaptive_max_pool),
+                    torch.ops.aten._upsample_bicubic2d_aa.default: partial(_antialiased_bicubic),
                 },
                 opset_version=op.version,
                 dynamo=True,
@@ -110,7 +112,7 @@ def _quiet() -> Iterator[None]:
     level = logging.root.manager.disable
     logging.disable()
     try:
-        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()), redirect_stdout(io.StringIO()):
             yield
     finally:
         logging.disable(level)
