@@ -80,6 +80,7 @@ def write_coco(
 ) -> None:
     """An image is its file name, width and height; an object is its image's position, its label and its corners."""
     content = {
+        "info": {},
         "categories": [{"id": label, "name": name} for label, name in enumerate(classes, 1)],
         "images": [
             {"id": number, "file_name": name, "width": width, "height": height}
@@ -87,6 +88,7 @@ def write_coco(
         ],
         "annotations": [
             {"id": number, "image_id": image, "category_id": label, "bbox": [x1, y1, x2 - x1, y2 - y1]}
+            | {"area": (x2 - x1) * (y2 - y1), "iscrowd": 0}
             for number, (image, label, (x1, y1, x2, y2)) in enumerate(objects, 1)
         ],
     }
