@@ -5,16 +5,22 @@ images:
   long_side_limit: 800
 model:
   backbone: resnet18.tv_in1k
+  frozen_stages: 3
+  head_width: 512
   dropout: 0
 sampling:
   background_iou: 0
 train:
   steps: auto
-  lr: 0.03
-  backbone_lr_scale: 0.5  # with the clip and the long warm-up, this spares the pretrained features
+  auto_epochs: 5
+  auto_steps_range: [750, 40000]
+  optimizer: adamw  # in so few steps, it gets further than SGD
+  lr: 0.0008
+  backbone_lr_scale: 0.1  # more wears away the pretrained features
   bias_lr_scale: 1
-  weight_decay: 0.0001
+  weight_decay: 0.05
   clip_norm: 2
   schedule: cosine
-  warmup: 0.2
-  feature_cache_gb: 1.5
+  warmup: 0.1
+  validations: 3
+  feature_cache_gb: 0.2

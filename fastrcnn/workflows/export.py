@@ -29,7 +29,7 @@ OUTPUTS = {
 def export(checkpoint: str | Path, out: str | Path) -> None:
     """Write a graph from `INPUTS` to `OUTPUTS`, for any image size and number of RoIs. Its metadata is JSON."""
     if not (find_spec("onnx") and find_spec("onnxscript")):
-        raise UserError('Export needs onnx and onnxscript. Install them with: pip install onnx onnxscript')
+        raise UserError("Export needs onnx and onnxscript. Install them with: pip install onnx onnxscript")
     from fastrcnn.engine.onnx_graph import onnx_graph
 
     source = load_source(checkpoint, out)

@@ -44,7 +44,7 @@ def _solver(name: str) -> Callable[[Stage, StageExamples], None]:
     if name != "svm":
         raise UserError(f"`{name}` is not a solver. Choose svm, ridge or box.")
     if not find_spec("sklearn"):
-        raise UserError('SVMs need scikit-learn. Install it with: pip install scikit-learn')
+        raise UserError("SVMs need scikit-learn. Install it with: pip install scikit-learn")
     from fastrcnn.workflows.refit_svm import refit_svms
 
     return refit_svms
