@@ -7,7 +7,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from fastrcnn.data.transforms import Framing, framed_pixels
+from fastrcnn.data.framing import Framing
+from fastrcnn.data.transforms import framed_pixels
 from fastrcnn.engine.runtime import Runtime
 from fastrcnn.modeling.fast_layers import for_inference
 from fastrcnn.modeling.network import FastRCNN

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from fastrcnn.config.schema import Config, settled
 from fastrcnn.data.batching import image_at
+from fastrcnn.data.framing import Framing, frame
 from fastrcnn.data.images import load_image
-from fastrcnn.data.transforms import Framing, frame, framed_boxes
+from fastrcnn.data.transforms import framed_boxes
 from fastrcnn.engine import distributed
 from fastrcnn.engine.encoding import Encoder, View
 from fastrcnn.ops.matching import Truth

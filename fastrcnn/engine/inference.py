@@ -10,8 +10,8 @@ from torch import Tensor
 
 from fastrcnn.config.schema import Config, settled
 from fastrcnn.console import progress
+from fastrcnn.data.framing import frame
 from fastrcnn.data.images import load_image
-from fastrcnn.data.transforms import frame
 from fastrcnn.engine.encoding import Encoder, View
 from fastrcnn.engine.examples import ProposalsOf
 from fastrcnn.engine.runtime import Runtime

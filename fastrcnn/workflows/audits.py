@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrcnn.config.schema import Config, settled
-from fastrcnn.data.transforms import frame
+from fastrcnn.data.framing import frame
 from fastrcnn.evaluation.overlap import box_areas
 from fastrcnn.structures import LabelledSet, Problem
 

@@ -9,7 +9,8 @@ from PIL import Image
 from torch.testing import assert_close
 
 from fastrcnn.data.batching import image_at
-from fastrcnn.data.transforms import frame, framed_boxes, framed_pixels
+from fastrcnn.data.framing import frame
+from fastrcnn.data.transforms import framed_boxes, framed_pixels
 from fastrcnn.ops import box_losses
 from fastrcnn.ops.box_coder import BoxCoder
 from tests.ops.boxes import random_boxes, seeds

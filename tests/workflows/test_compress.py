@@ -3,8 +3,9 @@ import shutil
 import pytest
 import torch
 
+from fastrcnn.data.framing import Framing
 from fastrcnn.data.images import load_image
-from fastrcnn.data.transforms import Framing, framed_pixels
+from fastrcnn.data.transforms import framed_pixels
 from fastrcnn.engine.checkpoint import load_checkpoint
 from fastrcnn.errors import UserError
 from fastrcnn.workflows.compress import compress
