@@ -4,3 +4,5 @@ model:
   frozen_stages: all
   pooler:
     kind: pyramid
+train:
+  feature_cache_gb: 1.5

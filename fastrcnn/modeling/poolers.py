@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torchvision.ops import box_area
 
 from fastrcnn.ops.box_coder import grow
@@ -21,6 +22,7 @@ POOLERS: dict[str, tuple[PoolingOp, tuple[int, ...]]] = {
     "warp": (roi_pool, ()),
 }
 OUTSIDE = -9.0  # a box here touches no cell
+ROW_MULTIPLE = 64  # of distinct boxes, since torch builds and keeps a CPU kernel for each shape that it meets
 
 
 class EncodedImage(NamedTuple):
@@ -59,7 +61,8 @@ class Pooler:
         for corner in round_to_cells(cells).unbind(1):
             keys = keys * 2**14 + corner + 2**13
         unique, rows = keys.unique(return_inverse=True)
-        return boxes[torch.empty_like(unique).scatter_(0, rows, torch.arange(len(rows), device=rows.device))], rows
+        chosen = torch.empty_like(unique).scatter_(0, rows, torch.arange(len(rows), device=rows.device))
+        return boxes[functional.pad(chosen, (0, -len(chosen) % ROW_MULTIPLE))], rows
 
     def _locate(self, image: EncodedImage, boxes: Tensor) -> tuple[Tensor, Tensor]:
         scales = image.cells_per_pixel
