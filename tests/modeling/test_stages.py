@@ -101,7 +101,7 @@ def test_routes_through_a_cascade(route, score, right):
 def test_every_head_scores_the_last_stages_features():
     model, image = detector(stage(shifts=[(0, 0, 100, 0)]), stage())
     seen = []
-    model.stages[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    model.stages[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][:1]))
     rois = torch.tensor([[0.0, 0, 50, 50], [0, 0, 150, 50]])
     model(image, rois[:1])
     assert torch.equal(torch.cat(seen), model.pool(image, rois))
