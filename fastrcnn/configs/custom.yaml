@@ -13,7 +13,7 @@ sampling:
 train:
   steps: auto
   auto_epochs: 5
-  auto_steps_range: [750, 40000]
+  auto_steps_range: [900, 40000]
   optimizer: adamw  # in so few steps, it gets further than SGD
   lr: 0.0008
   backbone_lr_scale: 0.1  # more wears away the pretrained features
