@@ -43,8 +43,9 @@ class MinedSvm:
             return
         negatives, self._new = torch.cat([self.negatives, *self._new]), []
         inputs = torch.cat([self._positives, negatives]).double().mul_(self._scale).numpy()
+        count, width = self._positives.shape
         solver = LinearSVC(
-            C=C,
+            C=C * min(1, width / count),  # R-CNN chose C with more features than positives
             loss="hinge",
             class_weight={1: POSITIVE_WEIGHT},
             intercept_scaling=BIAS_FEATURE,
@@ -52,7 +53,7 @@ class MinedSvm:
             random_state=0,
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the user has nothing to tune
-            solver.fit(inputs, (np.arange(len(inputs)) < len(self._positives)).astype(int))
+            solver.fit(inputs, (np.arange(len(inputs)) < count).astype(int))
         self.weight, self.bias = torch.from_numpy(solver.coef_[0] * self._scale).float(), float(solver.intercept_[0])
         margins, hardest = self.margins(negatives).topk(min(self._capacity, len(negatives)))
         self.negatives = negatives[hardest[margins >= EASY_BELOW]]

@@ -56,10 +56,10 @@ def test_mining_finds_the_svm_of_all_the_negatives():
     svm.fit()
 
     everything = torch.cat([positives, negatives]).float()
-    reference = LinearSVC(C=0.001, loss="hinge", class_weight={1: 2}, intercept_scaling=10, max_iter=100_000)
+    reference = LinearSVC(C=0.001 * 8 / 100, loss="hinge", class_weight={1: 2}, intercept_scaling=10, max_iter=100_000)
     reference.fit(everything.numpy() * 5, [1] * 100 + [0] * 12_000)
     assert np.abs(svm.margins(everything).numpy() - reference.decision_function(everything.numpy() * 5)).mean() < 0.1
-    assert len(svm.negatives) < 1000
+    assert len(svm.negatives) < len(negatives) / 4 and svm.margins(svm.negatives).min() >= -1.2
 
 
 def test_sigmoid_recovers_the_probabilities_from_a_weighted_sample():
