@@ -21,6 +21,8 @@ multi_scale_test:
 
 dense: {title: Dense boxes, config: ablations/dense, paper: "down: 59.2 → 52.9 with the medium network"}
 dense_cascade: {title: Dense boxes with the cascade, config: ablations/dense_cascade, paper: left open}
+dense_fitted: {title: Dense boxes of fitted shapes, config: ablations/dense_fitted, paper: no figure}
+dense_fitted_cascade: {title: Dense boxes of fitted shapes with the cascade, config: ablations/dense_fitted_cascade, paper: left open}
 sppnet: {title: SPPnet, config: sppnet, paper: "down: 66.9 → 63.1, with SVMs and ridge"}
 sppnet_refit: {title: SPPnet with SVMs and ridge, base: sppnet, steps: [svm, ridge], paper: "down: 66.9 → 63.1"}
 rcnn: {title: R-CNN, config: rcnn, paper: "down a little, and far slower: 66.9 → 66.0, with SVMs and ridge"}
