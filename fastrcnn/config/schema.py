@@ -209,7 +209,7 @@ class TrainConfig(Section):
     init_from: Path | None = None
     """A checkpoint to fine-tune. Classes are matched by name, and new ones start afresh."""
     feature_cache_gb: NonNegativeFloat = 0.0
-    """Memory for the frozen layers' outputs, up to half of what is free. Past it they are recomputed, alike."""
+    """Room for the frozen layers' outputs, up to half of the free memory. Past it they are recomputed, alike."""
     workers: NonNegativeInt | None = None
     """Threads that load images. By default, chosen from the device and the cores."""
 

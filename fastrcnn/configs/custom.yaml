@@ -23,4 +23,4 @@ train:
   schedule: cosine
   warmup: 0.1
   validations: 3
-  feature_cache_gb: 0.1
+  feature_cache_gb: 1.5

@@ -4,5 +4,3 @@ model:
   frozen_stages: all
   pooler:
     kind: pyramid
-train:
-  feature_cache_gb: 1.5

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fastrcnn.data.framing import Framing
 from fastrcnn.data.transforms import framed_pixels
+from fastrcnn.engine.feature_cache import FeatureCache
 from fastrcnn.engine.runtime import Runtime
 from fastrcnn.modeling.fast_layers import for_inference
 from fastrcnn.modeling.network import FastRCNN
@@ -25,13 +26,12 @@ class View(NamedTuple):
 
 
 class Encoder:
-    """Keeps the first `budget` bytes of frozen features. It never evicts: over shuffled epochs that gains nothing."""
+    """Keeps up to `budget` bytes of frozen features."""
 
     def __init__(self, model: FastRCNN, runtime: Runtime, budget: float = 0) -> None:
         self.runtime = runtime
         self._frozen = for_inference(model, runtime.dtype, frozen_only=True)
-        self._kept: dict[Hashable, list[Tensor]] = {}
-        self._room = budget
+        self._kept = FeatureCache(budget)
 
     @property
     def cached_views(self) -> int:
@@ -55,7 +55,6 @@ class Encoder:
         with torch.no_grad():  # one image at a time, so that the result doesn't depend on what else is cached
             maps = self._frozen.frozen_maps(view.pixels)
         maps = [feature_map.to(self.runtime.dtype, memory_format=torch.channels_last) for feature_map in maps]
-        cost = sum(feature_map.untyped_storage().nbytes() for feature_map in maps)
-        if view.key is not None and cost <= self._room:
-            self._kept[view.key], self._room = maps, self._room - cost
+        if view.key is not None:
+            self._kept.offer(view.key, maps)
         return maps

@@ -75,6 +75,7 @@ class TrainingLoop:
 
     def _validate(self, labelled: LabelledSet, group: str) -> Validation:
         trainer = self.trainer
+        trainer.optimizer.zero_grad()  # frees their memory
         predictor = Predictor(trainer.model, trainer.config, labelled.classes, trainer.runtime, self.batches.encoder)
         validation = validate(predictor, labelled, self.batches.proposals_of)
         ap, ap50 = (validation.metrics[name] or 0.0 for name in ("coco_ap", "coco_ap50"))
