@@ -39,7 +39,8 @@ def test_onnxruntime_agrees_at_any_size_and_count(tmp_path, capfd, config, setti
 
     export(saved(source, tmp_path / "in.pt"), out)
 
-    assert capfd.readouterr() == (f"Wrote {out}\n", "") and list(out.parent.iterdir()) == [out]
+    printed = [text.strip() for text in capfd.readouterr()]  # torch 2.9's exporter adds an empty line
+    assert printed == [f"Wrote {out}", ""] and list(out.parent.iterdir()) == [out]
     session = onnxruntime.InferenceSession(out)
     metadata = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
     assert metadata["classes"] == list(source.classes) and metadata["postprocessing"]["nms_iou"] == 0.3
