@@ -1,5 +1,6 @@
 """Keeps what the frozen layers gave for each view of an image."""
 
+import os
 import shutil
 import tempfile
 import weakref
@@ -49,9 +50,13 @@ class FeatureCache:
             self._kept[key], self._room = [self._keep(feature_map) for feature_map in maps], self._room - cost
 
     def _keep(self, feature_map: Tensor) -> Tensor | _Filed:
-        with suppress(OSError):
-            if feature_map.is_cpu:
-                return self._write(feature_map)
+        if feature_map.is_cpu:
+            cells = feature_map.permute(0, 2, 3, 1).contiguous()
+            with suppress(OSError):
+                offset = self._file.seek(0, os.SEEK_END)
+                has_room = shutil.disk_usage(cache_folder()).free > DISK_RESERVE
+                if has_room and self._file.write(cells.view(torch.uint8).numpy().data) == cells.nbytes:
+                    return _Filed(offset, cells.shape, cells.dtype)
         return feature_map
 
     @cached_property
@@ -60,14 +65,6 @@ class FeatureCache:
         file = tempfile.TemporaryFile(buffering=0, dir=cache_folder())  # noqa: SIM115
         weakref.finalize(self, file.close)
         return file
-
-    def _write(self, feature_map: Tensor) -> _Filed:
-        cells = feature_map.permute(0, 2, 3, 1).contiguous()
-        offset = self._file.seek(0, 2)
-        has_room = shutil.disk_usage(cache_folder()).free > DISK_RESERVE
-        if not has_room or self._file.write(cells.view(torch.uint8).numpy().data) != cells.nbytes:
-            raise OSError("the disk is nearly full")
-        return _Filed(offset, cells.shape, cells.dtype)
 
     def _read(self, filed: _Filed) -> Tensor:
         cells = torch.empty(filed.shape, dtype=filed.dtype)
