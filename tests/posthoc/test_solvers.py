@@ -48,18 +48,20 @@ def test_smooth_l1_finds_the_layer_despite_outliers():
     torch.testing.assert_close(fitted, (weight, bias), atol=0.05, rtol=0)
 
 
-def test_mining_finds_the_svm_of_all_the_negatives():
+@pytest.mark.parametrize(("width", "c", "kept_below"), [(100, 0.001, 1000), (8, 0.001 * 8 / 100, 3000)])
+def test_mining_finds_the_svm_of_all_the_negatives(width, c, kept_below):
     positives, negatives = (torch.randn(100, 8) + 1.5).bfloat16(), torch.randn(12_000, 8).bfloat16()
+    positives, negatives = (torch.nn.functional.pad(own, (0, width - 8)) for own in (positives, negatives))
     svm = MinedSvm(positives, scale=5, capacity=10_000)
     for image in negatives.split(500):
         svm.mine(torch.cat([image, positives[:5]]), torch.arange(505) < 500)
     svm.fit()
 
     everything = torch.cat([positives, negatives]).float()
-    reference = LinearSVC(C=0.001 * 8 / 100, loss="hinge", class_weight={1: 2}, intercept_scaling=10, max_iter=100_000)
+    reference = LinearSVC(C=c, loss="hinge", class_weight={1: 2}, intercept_scaling=10, max_iter=100_000)
     reference.fit(everything.numpy() * 5, [1] * 100 + [0] * 12_000)
     assert np.abs(svm.margins(everything).numpy() - reference.decision_function(everything.numpy() * 5)).mean() < 0.1
-    assert len(svm.negatives) < len(negatives) / 4 and svm.margins(svm.negatives).min() >= -1.2
+    assert len(svm.negatives) < kept_below and svm.margins(svm.negatives).min() >= -1.2
 
 
 def test_sigmoid_recovers_the_probabilities_from_a_weighted_sample():
