@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fastrcnn.errors import UserError
+    from fastrcnn.inference.detector import Detector
+    from fastrcnn.inference.evaluate import evaluate
     from fastrcnn.structures import Detections
-    from fastrcnn.workflows.detector import Detector
-    from fastrcnn.workflows.evaluate import evaluate
-    from fastrcnn.workflows.train import train
+    from fastrcnn.training.train import train
 
 __all__ = ["Detections", "Detector", "UserError", "evaluate", "train"]
 
 _HOMES = {
     "Detections": "structures",
-    "Detector": "workflows.detector",
+    "Detector": "inference.detector",
     "UserError": "errors",
-    "evaluate": "workflows.evaluate",
-    "train": "workflows.train",
+    "evaluate": "inference.evaluate",
+    "train": "training.train",
 }
 
 

@@ -38,7 +38,7 @@ def train_tiny(tiny_data, tmp_path, monkeypatch):
     import fastrcnn
     from tests.tiny import TINY
 
-    monkeypatch.setattr("fastrcnn.engine.pictures.SIDE", 64)  # large pictures take longer than the training
+    monkeypatch.setattr("fastrcnn.training.pictures.SIDE", 64)  # large pictures take longer than the training
 
     def train(name="run", settings=None, resume=False):
         for earlier in list((tmp_path / name).glob("*tfevents*") if resume else ()):

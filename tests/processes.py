@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 import torch
 
-import fastrcnn.workflows.train  # noqa: F401 (for the server to preload)
+import fastrcnn.training.train  # noqa: F401 (for the server to preload)
 from fastrcnn.cli import main
 from fastrcnn.ops.roi_pooling import roi_pool
 from tests.tiny import ROOT, TINY, as_arguments

@@ -11,8 +11,8 @@ from PIL import Image
 from fastrcnn import Detector
 from fastrcnn.cli import main
 from tests.data.writers import picture, write
-from tests.engine.events import events
 from tests.tiny import TINY, as_arguments
+from tests.training.events import events
 
 
 def run(*arguments):

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import torch
 
+from fastrcnn.config.auto import resolve_auto
 from fastrcnn.config.loading import load_config
 from fastrcnn.data.shapes import generate_shapes
-from fastrcnn.engine.encoding import Encoder
-from fastrcnn.engine.examples import TrainingBatches
-from fastrcnn.engine.runtime import choose_runtime
-from fastrcnn.engine.trainer import Trainer
-from fastrcnn.workflows.auto_settings import settle
-from fastrcnn.workflows.proposing import proposals_for
-from fastrcnn.workflows.splits import read_splits
-from fastrcnn.workflows.starting_point import new_network
+from fastrcnn.data.splits import read_splits
+from fastrcnn.proposals.sources import proposals_for
+from fastrcnn.system.devices import choose_runtime
+from fastrcnn.training.encoding import Encoder
+from fastrcnn.training.examples import TrainingBatches
+from fastrcnn.training.init_model import new_network
+from fastrcnn.training.step import Trainer
 
 ROOT = Path(__file__).parent.parent
 TINY = ROOT / "tests" / "tiny.yaml"
@@ -46,7 +46,7 @@ def as_arguments(settings):
 def trainer_and_batches(settings):
     config = load_config(TINY, settings)
     splits = read_splits(config)
-    config = settle(config, splits.train)
+    config = resolve_auto(config, splits.train)
     runtime = choose_runtime(config.device, config.precision)
     model = new_network(config, splits.train.classes).to(runtime.device)
     encoder = Encoder(model, runtime, config.train.feature_cache_gb * 1e9)

@@ -17,9 +17,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import fastrcnn
 from fastrcnn.config.loading import as_plain_data, flatten, load_training_config
 from fastrcnn.config.schema import Config
-from fastrcnn.console import say
 from fastrcnn.errors import UserError
-from fastrcnn.storage import write_json, write_text
+from fastrcnn.system.console import say
+from fastrcnn.system.storage import write_json, write_text
 
 METRICS = {"coco_ap": "AP", "coco_ap50": "AP50", "coco_ap75": "AP75", "coco_ap90": "AP90"}
 COLUMNS = METRICS | {"training_seconds": "Training s", "test_ms": "Test ms an image"}
@@ -126,8 +126,8 @@ def _read(path: Path) -> Result:
 
 def _apply(step: str, checkpoint: Path, out: Path, settings: dict[str, Any]) -> float:
     """Refit or compress, and return the seconds that it took."""
-    from fastrcnn.workflows.compress import compress
-    from fastrcnn.workflows.refit import refit
+    from fastrcnn.refit.compress import compress
+    from fastrcnn.refit.refit import refit
 
     out.unlink(missing_ok=True)  # from an attempt that was stopped
     started = time.perf_counter()
@@ -148,8 +148,8 @@ def _training_seconds(folder: Path) -> float:
 
 def _test_seconds(checkpoint: Path, settings: dict[str, Any]) -> float:
     """From an image file and its proposals to detections."""
-    from fastrcnn.workflows.proposing import proposals_for
-    from fastrcnn.workflows.splits import read_splits
+    from fastrcnn.data.splits import read_splits
+    from fastrcnn.proposals.sources import proposals_for
 
     detector = fastrcnn.Detector.load(checkpoint, settings)
     splits, seconds = read_splits(detector.config), []

@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from fastrcnn.config.loading import BUNDLED, as_plain_data
 from fastrcnn.config.schema import Config
-from fastrcnn.storage import write_text
+from fastrcnn.system.storage import write_text
 
 ROOT = Path(__file__).resolve().parent.parent
 Schema = dict[str, Any]

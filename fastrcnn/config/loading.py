@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from fastrcnn.config.paths import anchor_paths
 from fastrcnn.config.schema import Config, Section, SourceConfig, StageConfig
 from fastrcnn.errors import UserError
-from fastrcnn.safe_yaml import parse_yaml, read_yaml
+from fastrcnn.system.safe_yaml import parse_yaml, read_yaml
 
 BUNDLED = Path(__file__).parent.parent / "configs"
 Overrides = Sequence[str] | Mapping[str, Any]

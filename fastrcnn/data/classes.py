@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from fastrcnn.data.labels import RawImage, RawObject, RawSet
+from fastrcnn.data.formats.raw import RawImage, RawObject, RawSet
+from fastrcnn.data.names import fold, tidy
 from fastrcnn.errors import UserError
-from fastrcnn.names import fold, tidy
 
 
 class ClassList:

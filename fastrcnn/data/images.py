@@ -52,7 +52,7 @@ _TURNS = {
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-class ImageFacts(NamedTuple):
+class ImageMetadata(NamedTuple):
     width: int  # upright
     height: int
     orientation: int  # EXIF, 1 to 8
@@ -84,7 +84,7 @@ def to_rgb(image: Image.Image) -> Image.Image:
     return image
 
 
-def inspect_image(path: Path | str) -> ImageFacts:
+def inspect_image(path: Path | str) -> ImageMetadata:
     """Decode the whole file, as cheaply as its format allows, to prove that it can be read."""
     with _opened(path) as image:
         orientation = _orientation(image)
@@ -92,7 +92,7 @@ def inspect_image(path: Path | str) -> ImageFacts:
         width, height = image.size[::-1] if turned else image.size
         image.draft(None, (1, 1))
         image.load()
-    return ImageFacts(width, height, orientation, file_digest(path))
+    return ImageMetadata(width, height, orientation, file_digest(path))
 
 
 def file_digest(path: Path | str) -> str:

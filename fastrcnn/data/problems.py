@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from fastrcnn.console import say
 from fastrcnn.errors import UserError
 from fastrcnn.structures import Problem
+from fastrcnn.system.console import say
 
 _SHOWN = 5
 

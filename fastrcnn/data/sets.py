@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from fastrcnn.data.classes import ClassList
-from fastrcnn.data.formats import FORMATS
-from fastrcnn.data.labels import RawSet, Role, Source
-from fastrcnn.data.layout import locate_labels
-from fastrcnn.data.mending import as_stated, mended
+from fastrcnn.data.formats.layout import locate_labels
+from fastrcnn.data.formats.raw import RawSet, Role, Source
+from fastrcnn.data.formats.split_names import is_split_name
+from fastrcnn.data.formats.table import FORMATS
 from fastrcnn.data.problems import explain
-from fastrcnn.data.splits import is_split_name
+from fastrcnn.data.validation import as_stated, validated
 from fastrcnn.errors import UserError
 from fastrcnn.structures import Annotations, LabelledSet, Problem
 
@@ -26,7 +26,7 @@ def read_set(
         raise UserError(f"data.{role} is empty. Set it to the path of your labels.")
     sets = [_read_source(source, role, need_images) for source in sources]
     class_list = ClassList(sets, classes)
-    parts = [list((mended if need_images or raw.format == "yolo" else as_stated)(raw, class_list)) for raw in sets]
+    parts = [list((validated if need_images or raw.format == "yolo" else as_stated)(raw, class_list)) for raw in sets]
     problems = [problem for raw in sets for problem in raw.problems] + _twin_classes(sets, class_list)
     images = _join(parts, sources, problems)
     if not any(problem.fatal for problem in problems):

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from fastrcnn.threads import map_ahead
+from fastrcnn.system.threads import map_ahead
 
 Box = tuple[int, int, int, int]
 

@@ -1,40 +1,67 @@
-"""Which of an export's splits is for training, and which for validation."""
+"""The labelled sets that a config names."""
 
-import re
-from collections.abc import Mapping
-from pathlib import Path
-from typing import TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from fastrcnn.data.labels import Role
+from fastrcnn.config.paths import GENERATED_SHAPES
+from fastrcnn.config.schema import Config, SourceConfig
+from fastrcnn.data.formats.raw import Role, Source
+from fastrcnn.data.holding_out import hold_out, shared_images
+from fastrcnn.data.sets import read_set
+from fastrcnn.data.shapes import generate_shapes
 from fastrcnn.errors import UserError
-
-Part = TypeVar("Part")
-
-_NAMES = {"train": ("train", "training", "trainval"), "val": ("val", "valid", "validation", "test")}  # best first
+from fastrcnn.structures import LabelledSet, Problem
+from fastrcnn.system.storage import cache_folder
 
 
-def is_split_name(name: str) -> bool:
-    return any(name.lower().rstrip("0123456789") in names for names in _NAMES.values())
+@dataclass(frozen=True)
+class Splits:
+    whole_train: LabelledSet  # all of `data.train`, in its own order
+    train: LabelledSet
+    held_out: LabelledSet | None  # the rest of `data.train`
+    val: LabelledSet  # `data.val`, or else `held_out`
+    problems: list[Problem]
 
 
-def pick_split(parts: Mapping[str, Part], role: Role, split: str | None, where: Path) -> Part:
-    """The part called `split`, or else the one whose name suits the role, such as `instances_val2017` for val."""
-    words = {
-        name: {name.lower(), *re.findall(r"[a-z]+\d*", name.lower()), *re.findall("[a-z]+", name.lower())}
-        for name in parts
-    }
-    synonyms = _NAMES["val"][:3]
-    wanted = _NAMES[role] if split is None else (split.lower(), *(synonyms if split.lower() in synonyms else ()))
-    for word in wanted:
-        matches = [name for name in parts if name.lower() == word] or [name for name in parts if word in words[name]]
-        if len(matches) == 1:
-            return parts[matches[0]]
-        if matches:
-            break
-    if split is None and len(parts) == 1 and not any(map(is_split_name, *words.values())):
-        return next(iter(parts.values()))
-    raise UserError(
-        f"{where} has no single '{split or role}' split; it has: {', '.join(list(parts)[:10]) or 'none'}. "
-        f"Choose one with data.{role}={{path: PATH, split: NAME}}"
-        + (", or leave data.val out." if role == "val" else ".")
+def read_sources(sources: Sequence[SourceConfig], role: Role, classes: Sequence[str] | None = None) -> LabelledSet:
+    return read_set(
+        [
+            Source(generate_shapes(cache_folder() / "shapes-1"))
+            if str(source.path) == GENERATED_SHAPES
+            else Source(source.path, source.images, source.format, source.split)
+            for source in sources
+        ],
+        role,
+        classes,
     )
+
+
+def read_splits(config: Config, classes: Sequence[str] | None = None, held_digests: Sequence[str] = ()) -> Splits:
+    """A checkpoint's `held_digests` pick the images that it held out, even if the set has since grown."""
+    whole = read_sources(config.data.train or [], "train", classes or config.data.classes)
+    val = read_sources(config.data.val, "val", whole.classes) if config.data.val else None
+    problems = whole.problems + (val.problems if val else [])
+    train, held_out = whole, None
+    if any(problem.fatal for problem in problems):
+        return Splits(whole, whole, None, val or replace(whole, images=[]), problems)
+    if val is None or config.train.patience:
+        train, held_out = _hold_out(config, whole, set(held_digests))
+        if not any(len(image.boxes) for image in train.images):
+            raise UserError("Every image with an object was held out of data.train. Add images, or set data.val.")
+    val = val or held_out
+    assert val
+    return Splits(whole, train, held_out, val, problems + shared_images(train, val))
+
+
+def describe(labelled: LabelledSet) -> str:
+    return f"{len(labelled.images):,} images, {sum(len(image.boxes) for image in labelled.images):,} boxes"
+
+
+def _hold_out(config: Config, whole: LabelledSet, digests: set[str]) -> tuple[LabelledSet, LabelledSet]:
+    if not digests:
+        return hold_out(whole, config.data.held_out_fraction, config.seed)
+    held = [image for image in whole.images if image.digest in digests]
+    if not held:
+        raise UserError("None of the images that the checkpoint held out is in data.train any more. Set data.val.")
+    rest = [image for image in whole.images if image.digest not in digests]
+    return replace(whole, images=rest), replace(whole, images=held)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from fastrcnn.console import say
+from fastrcnn.data.names import fold, id_text
 from fastrcnn.errors import UserError
-from fastrcnn.names import fold, id_text
 from fastrcnn.structures import LabelledSet
+from fastrcnn.system.console import say
 
 Row = tuple[int, int, float, float, float, float, float]  # image index, label, score, x1, y1, x2, y2
 

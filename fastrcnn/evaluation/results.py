@@ -8,12 +8,12 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import NDArray
 
+from fastrcnn.data.orientation import as_labelled, upright
 from fastrcnn.errors import UserError
 from fastrcnn.evaluation.result_rows import category_ids, read_coco_rows, read_voc_rows
 from fastrcnn.evaluation.voc import FiledDetections
-from fastrcnn.orientation import as_labelled, upright
-from fastrcnn.storage import write_json, write_text
 from fastrcnn.structures import Detections, LabelledSet
+from fastrcnn.system.storage import write_json, write_text
 
 UNSAFE_IN_FILE_NAMES = re.compile(r'[%/\\:*?"<>|\x00-\x1f]')
 

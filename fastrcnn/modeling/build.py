@@ -8,10 +8,10 @@ from torch.overrides import TorchFunctionMode
 
 from fastrcnn.config.schema import ModelConfig
 from fastrcnn.modeling.backbone import Backbone
+from fastrcnn.modeling.backbones.timm_models import load_timm_model, pretrained_fc_layers, timm_backbone
 from fastrcnn.modeling.network import FastRCNN, WarpedRCNN
 from fastrcnn.modeling.poolers import POOLERS, Pooler
 from fastrcnn.modeling.stage import HeadKinds, Stage
-from fastrcnn.modeling.timm_backbone import load_timm_model, pretrained_fc_layers, timm_backbone
 from fastrcnn.ops.box_coder import BoxCoder
 
 # The nearest area to this is the FPN paper's rule: the level on which a box's side spans 14 to 28 cells.

@@ -67,7 +67,7 @@ class DetectionLoss:
         self, stage: Stage, rois: Tensor, deltas: Tensor, labels: Tensor, gt_boxes: Tensor, sizes: Tensor
     ) -> Tensor:
         """The sum over foreground RoIs, on the deltas of each one's true class."""
-        slots = stage.coder.slots_of(labels)
+        slots = stage.coder.box_classes_of(labels)
         deltas = deltas.gather(1, slots[:, None, None].expand(-1, 1, 4))[:, 0]
         if self.box_loss in box_losses.ON_BOXES:
             each = box_losses.ON_BOXES[self.box_loss](stage.coder.decode(rois, deltas, slots, sizes), gt_boxes)

@@ -18,7 +18,7 @@ from fastrcnn.ops.box_coder import clip, grow
 
 
 @dataclass(frozen=True)
-class Route:
+class CascadeOptions:
     """How RoIs pass through the stages at test."""
 
     first_scored: int = 0  # the scores are the mean of the heads from this one to `last`, on `last`'s features
@@ -69,7 +69,9 @@ class FastRCNN(nn.Module):
     def pool(self, image: EncodedImage, rois: Tensor) -> Tensor:
         return self.pooler(image, rois)
 
-    def forward(self, image: EncodedImage, rois: Tensor, route: Route = Route()) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, image: EncodedImage, rois: Tensor, route: CascadeOptions = CascadeOptions()
+    ) -> tuple[Tensor, Tensor]:
         """Scores (R, K + 1) and boxes (R, K + 1, 4). Pruning leaves fewer rows than `rois`."""
         stages = list(self.stages)[: route.last + 1 or None]
         for stage in stages[:-1] + stages[-1:] * (route.iterations - 1):

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from fastrcnn.modeling.fast_layers import Float32Linear
+from fastrcnn.modeling.backbones.fast_layers import Float32Linear
 from fastrcnn.ops.blockwise_linear import BlockwiseLinear
 from fastrcnn.ops.box_coder import BoxCoder, clip
 
@@ -60,7 +60,7 @@ class Stage(nn.Module):
 
     def boxes(self, rois: Tensor, deltas: Tensor, labels: Tensor, image_size: Tensor) -> Tensor:
         """(R, M, 4): each RoI moved as each of its M `labels` would have it, within the image."""
-        slots = self.coder.slots_of(labels)
+        slots = self.coder.box_classes_of(labels)
         if self.kinds.regressor == "none":
             return clip(rois, image_size)[:, None].expand(-1, slots.shape[1], -1)
         chosen = deltas.gather(1, slots[:, :, None].expand(-1, -1, 4))

@@ -22,7 +22,7 @@ class BoxCoder(nn.Module):
         self.register_buffer("mean", torch.zeros(slots, 4))
         self.register_buffer("std", torch.tensor(stds).repeat(slots, 1))
 
-    def slots_of(self, labels: Tensor) -> Tensor:
+    def box_classes_of(self, labels: Tensor) -> Tensor:
         """The row that each class uses: its own, or the only one where boxes are class-agnostic."""
         return labels.clamp(0, len(self.mean) - 1)
 
@@ -49,7 +49,7 @@ class BoxCoder(nn.Module):
         """Set the statistics from examples. A rare class leans on those of all classes, so one box is enough."""
         overall_mean, overall_variance = raw_targets.mean(0), raw_targets.var(0, correction=0)
         for slot in range(len(self.mean)):
-            own = raw_targets[self.slots_of(labels) == slot]
+            own = raw_targets[self.box_classes_of(labels) == slot]
             count = len(own) + prior_count
             self.mean[slot] = mean = (own.sum(0) + prior_count * overall_mean) / count
             variance = ((own - mean).square().sum(0) + prior_count * overall_variance) / count

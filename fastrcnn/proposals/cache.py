@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from fastrcnn.errors import UserError
-from fastrcnn.proposals.selective_search import VERSION
-from fastrcnn.storage import atomic_write, cache_folder
+from fastrcnn.proposals.selective_search.search import VERSION
 from fastrcnn.structures import Boxes
+from fastrcnn.system.storage import atomic_write, cache_folder
 
 CHECKSUM_BYTES = 4
 

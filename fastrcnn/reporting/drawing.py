@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageOps
 from fastrcnn.data.images import load_image
 from fastrcnn.reporting.fonts import font_for
 from fastrcnn.structures import Annotations, Boxes, Detections, LabelledSet
-from fastrcnn.threads import map_ahead
+from fastrcnn.system.threads import map_ahead
 
 Colour = tuple[int, int, int]
 Rectangle = tuple[float, float, float, float]

@@ -16,9 +16,9 @@ from fastrcnn.evaluation.recall import proposal_recall
 from fastrcnn.evaluation.voc import Curve
 from fastrcnn.reporting import tables
 from fastrcnn.reporting.drawing import draw_detections, load_reduced
-from fastrcnn.storage import write_text
 from fastrcnn.structures import Detections, LabelledSet
-from fastrcnn.threads import map_ahead
+from fastrcnn.system.storage import write_text
+from fastrcnn.system.threads import map_ahead
 
 PICTURE_SIDE = 720
 COMMON_MIXUPS = 8

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from fastrcnn.console import say, say_table
 from fastrcnn.evaluation.coco import STANDARD_CAP
 from fastrcnn.evaluation.metrics import MEAN_NAMES
 from fastrcnn.evaluation.recall import SIZES
+from fastrcnn.system.console import say, say_table
 
 COLUMNS = {
     "voc07_ap": "VOC07 AP",

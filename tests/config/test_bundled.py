@@ -5,7 +5,7 @@ import pytest
 import fastrcnn
 from fastrcnn.config.loading import BUNDLED, load_config
 from fastrcnn.config.schema import BoxConfig, PoolerConfig, SourceConfig
-from fastrcnn.data.formats import FORMATS
+from fastrcnn.data.formats.table import FORMATS
 from fastrcnn.modeling.poolers import POOLERS
 from fastrcnn.ops import box_losses
 from tests.tiny import stored
@@ -32,7 +32,7 @@ SHRUNK = {
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_bundled_config_trains_on_any_data(name, tiny_data, tmp_path, monkeypatch):
-    monkeypatch.setattr("fastrcnn.engine.pictures.SIDE", 64)
+    monkeypatch.setattr("fastrcnn.training.pictures.SIDE", 64)
     config = load_config(name)
     assert config.data.classes is None
     backbone = "test_vit" if "vit" in config.model.backbone else "test_resnet"

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from fastrcnn.data import survey
+from fastrcnn.data import image_metadata as survey
+from fastrcnn.data.formats.raw import Source
 from fastrcnn.data.holding_out import hold_out, shared_images
-from fastrcnn.data.labels import Source
 from fastrcnn.data.problems import stop_on_fatal, summarise_problems
 from fastrcnn.data.sets import read_set
 from fastrcnn.errors import UserError

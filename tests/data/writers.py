@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from fastrcnn.data.labels import Source
+from fastrcnn.data.formats.raw import Source
 from fastrcnn.data.sets import read_set
 
 

@@ -10,8 +10,8 @@ from torch.testing import assert_close
 from fastrcnn.config.schema import ModelConfig
 from fastrcnn.errors import UserError
 from fastrcnn.modeling import build
-from fastrcnn.modeling.fast_layers import for_inference, use_fast_attention
-from fastrcnn.modeling.timm_backbone import load_timm_model, timm_backbone
+from fastrcnn.modeling.backbones.fast_layers import for_inference, use_fast_attention
+from fastrcnn.modeling.backbones.timm_models import load_timm_model, timm_backbone
 
 
 def seasoned(name):

@@ -4,8 +4,8 @@ from fastrcnn.config.loading import load_config
 from fastrcnn.modeling.build import build_network
 from fastrcnn.modeling.mining import hardest_rois
 from fastrcnn.ops.matching import Truth
-from tests.engine.events import curve
 from tests.tiny import TINY
+from tests.training.events import curve
 
 
 def test_the_worst_classified_rois_are_kept_without_their_duplicates():

@@ -8,7 +8,7 @@ from torchvision.ops import nms
 
 from fastrcnn.config.loading import load_config
 from fastrcnn.modeling.build import build_network
-from fastrcnn.modeling.network import Route, warp
+from fastrcnn.modeling.network import CascadeOptions, warp
 from fastrcnn.modeling.poolers import EncodedImage, Pooler
 from fastrcnn.modeling.postprocess import select_detections
 from tests.ops.boxes import random_boxes
@@ -65,7 +65,7 @@ def test_no_rois_and_all_rois_pruned_give_no_rows(kind):
     model = network(pooler={"kind": kind, "warp_side": 32}, stages=[{"iou": 0.5}, {"iou": 0.6}])
     image = model.encode_pixels(torch.zeros(3, 64, 64))
     for rois in (torch.zeros(0, 4), random_boxes(3)):
-        scores, boxes = model(image, rois, Route(prune_below=1))
+        scores, boxes = model(image, rois, CascadeOptions(prune_below=1))
         assert (scores.shape, boxes.shape) == ((0, 4), (0, 4, 4))
 
 

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from fastrcnn.modeling.backbone import Backbone
 from fastrcnn.modeling.loss import DetectionLoss
-from fastrcnn.modeling.network import FastRCNN, Route
+from fastrcnn.modeling.network import CascadeOptions, FastRCNN
 from fastrcnn.modeling.poolers import Pooler
 from fastrcnn.modeling.stage import Stage
 from fastrcnn.ops.box_coder import BoxCoder
@@ -83,12 +83,12 @@ def test_the_integral_loss_labels_for_each_classifier_and_averages_their_scores(
 @pytest.mark.parametrize(
     ("route", "score", "right"),
     [
-        (Route(), 0.5, 57),
-        (Route(0, 0), 0.2, 51),
-        (Route(0, 1), 0.3, 53),
-        (Route(2, 2), 0.9, 57),
-        (Route(0, 0, iterations=3), 0.2, 53),
-        (Route(0, 0, regress=False), 0.2, 50),
+        (CascadeOptions(), 0.5, 57),
+        (CascadeOptions(0, 0), 0.2, 51),
+        (CascadeOptions(0, 1), 0.3, 53),
+        (CascadeOptions(2, 2), 0.9, 57),
+        (CascadeOptions(0, 0, iterations=3), 0.2, 53),
+        (CascadeOptions(0, 0, regress=False), 0.2, 50),
     ],
 )
 def test_routes_through_a_cascade(route, score, right):

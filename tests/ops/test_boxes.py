@@ -8,11 +8,11 @@ from hypothesis import given, strategies
 from PIL import Image
 from torch.testing import assert_close
 
-from fastrcnn.data.batching import image_at
 from fastrcnn.data.framing import frame
 from fastrcnn.data.transforms import framed_boxes, framed_pixels
 from fastrcnn.ops import box_losses
 from fastrcnn.ops.box_coder import BoxCoder
+from fastrcnn.training.order import image_at
 from tests.ops.boxes import random_boxes, seeds
 
 SIZE = torch.tensor([200.0, 100, 200, 100])

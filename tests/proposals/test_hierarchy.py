@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from fastrcnn.proposals.features import BINS, TEXTURE_START, histogram_bins
-from fastrcnn.proposals.grouping import Similarity, group
-from fastrcnn.proposals.regions import describe, find_borders
-from fastrcnn.proposals.segmentation import STEPS, edge_weights, lightest_first, segment
+from fastrcnn.proposals.selective_search.features import BINS, TEXTURE_START, histogram_bins
+from fastrcnn.proposals.selective_search.grouping import Similarity, group
+from fastrcnn.proposals.selective_search.regions import describe, find_borders
+from fastrcnn.proposals.selective_search.segmentation import STEPS, edge_weights, lightest_first, segment
 
 HEIGHT, WIDTH = 14, 17
 EDGES = [

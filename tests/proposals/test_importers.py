@@ -10,7 +10,7 @@ import pytest
 from scipy.io import savemat
 
 from fastrcnn.errors import UserError
-from fastrcnn.proposals.importers import open_proposals, write_npz
+from fastrcnn.proposals.files import open_proposals, write_npz
 from fastrcnn.structures import Annotations
 
 BoxMode = enum.IntEnum("BoxMode", {"XYXY_ABS": 0, "XYWH_ABS": 1}, module="detectron2.structures.boxes")

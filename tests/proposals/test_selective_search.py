@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from fastrcnn.proposals.ranking import distinct
-from fastrcnn.proposals.selective_search import selective_search
+from fastrcnn.proposals.selective_search.ranking import distinct
+from fastrcnn.proposals.selective_search.search import selective_search
 
 
 def overlaps(a, b):

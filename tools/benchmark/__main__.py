@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fastrcnn.storage import write_json
+from fastrcnn.system.storage import write_json
 from tools.benchmark.bench import Bench
 from tools.benchmark.cases import DEFAULT_CASES, OPT_IN_CASES
 from tools.benchmark.table import Row, markdown, progress_line

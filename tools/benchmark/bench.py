@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fastrcnn.threads import core_count
+from fastrcnn.system.threads import core_count
 from tools.benchmark.measurement import Measurement
 
 ROOT = Path(__file__).resolve().parents[2]

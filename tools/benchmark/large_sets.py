@@ -10,14 +10,14 @@ from unittest.mock import patch
 import numpy as np
 from PIL import Image
 
+from fastrcnn.config.auto import resolve_auto
 from fastrcnn.config.loading import load_training_config
 from fastrcnn.data.problems import say_problems
-from fastrcnn.engine.loop import TrainingLoop
+from fastrcnn.data.splits import read_splits
+from fastrcnn.proposals.sources import proposals_for
 from fastrcnn.structures import Boxes
-from fastrcnn.workflows.auto_settings import settle
-from fastrcnn.workflows.proposing import proposals_for
-from fastrcnn.workflows.splits import read_splits
-from fastrcnn.workflows.train import train
+from fastrcnn.training.loop import TrainingLoop
+from fastrcnn.training.train import train
 from tools.benchmark.measurement import Measurement, peak_mb, resident_mb
 from tools.benchmark.workload import write_coco
 
@@ -38,8 +38,8 @@ def generate(folder: Path, images: int, boxes: int) -> None:
     splits = read_splits(config)
     say_problems(splits.problems)
     proposals = _random_boxes(PROPOSALS, rng)
-    with patch("fastrcnn.workflows.proposing.selective_search", lambda *_, **__: proposals):
-        proposals_for(settle(config, splits.train), splits).prepare(splits.train.images + splits.val.images)
+    with patch("fastrcnn.proposals.sources.selective_search", lambda *_, **__: proposals):
+        proposals_for(resolve_auto(config, splits.train), splits).prepare(splits.train.images + splits.val.images)
 
 
 def start_and_load(folder: Path, device: str, batches: int) -> Measurement:

@@ -8,14 +8,14 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from fastrcnn.config.loading import override
-from fastrcnn.engine.encoding import Encoder
-from fastrcnn.engine.examples import TrainingBatches
-from fastrcnn.engine.runtime import Runtime, choose_runtime
-from fastrcnn.engine.trainer import Trainer
+from fastrcnn.inference.detector import Detector
 from fastrcnn.ops import roi_pooling
-from fastrcnn.workflows.detector import Detector
-from fastrcnn.workflows.proposing import Proposals
-from fastrcnn.workflows.starting_point import new_network
+from fastrcnn.proposals.sources import Proposals
+from fastrcnn.system.devices import Runtime, choose_runtime
+from fastrcnn.training.encoding import Encoder
+from fastrcnn.training.examples import TrainingBatches
+from fastrcnn.training.init_model import new_network
+from fastrcnn.training.step import Trainer
 from tools.benchmark.measurement import Measurement, time_each
 from tools.benchmark.workload import POOLED_MAP, POOLED_ROIS, read_photos
 

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 from torch.optim.lr_scheduler import LambdaLR
 
+from fastrcnn.config.auto import resolve_auto
 from fastrcnn.config.loading import load_training_config, override
 from fastrcnn.config.schema import settled
 from fastrcnn.data.problems import say_problems
+from fastrcnn.data.splits import read_splits
 from fastrcnn.evaluation.metrics import compute_metrics
-from fastrcnn.storage import write_json
 from fastrcnn.structures import Annotations, Boxes, Detections
-from fastrcnn.threads import map_ahead
-from fastrcnn.workflows.auto_settings import settle
-from fastrcnn.workflows.splits import read_splits
+from fastrcnn.system.storage import write_json
+from fastrcnn.system.threads import map_ahead
 from tools.benchmark.peer import Peer
 from tools.benchmark.searches import opencv_search
 
@@ -25,7 +25,7 @@ def train_and_score(overrides: list[str], metrics_file: Path) -> None:
     config = override(load_training_config("custom", overrides), PEERS_SGD)
     splits = read_splits(config)
     say_problems(splits.problems)
-    config, classes = settle(config, splits.train), splits.train.classes
+    config, classes = resolve_auto(config, splits.train), splits.train.classes
     train = _with_proposals([image for image in splits.train.images if len(image.boxes)])
     peer = Peer(config, len(classes))
     _train(peer, train)

@@ -8,14 +8,14 @@ import numpy as np
 
 from fastrcnn.evaluation.recall import best_overlaps, proposal_recall
 from fastrcnn.structures import Annotations, Boxes, LabelledSet
-from fastrcnn.threads import map_ahead
+from fastrcnn.system.threads import map_ahead
 from tools.benchmark.measurement import Measurement, peak_mb
 from tools.benchmark.workload import read_photos
 
 
 def ours(photos: Path, count: int) -> Measurement:
     from fastrcnn.data.images import load_image
-    from fastrcnn.proposals.selective_search import selective_search
+    from fastrcnn.proposals.selective_search.search import selective_search
 
     return _time(lambda path: selective_search(load_image(path)), read_photos(photos).spread(count))
 

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fastrcnn.checkpoint import Checkpoint
 from fastrcnn.config.loading import override
-from fastrcnn.engine.checkpoint import Checkpoint
-from fastrcnn.engine.inference import Predictor
-from fastrcnn.engine.runtime import choose_runtime
+from fastrcnn.inference.detector import DEFAULT_THRESHOLD
+from fastrcnn.inference.predictor import Predictor
 from fastrcnn.modeling.stage import Stage
-from fastrcnn.workflows.detector import DEFAULT_THRESHOLD
-from fastrcnn.workflows.starting_point import new_network
+from fastrcnn.system.devices import choose_runtime
+from fastrcnn.training.init_model import new_network
 from tools.benchmark.workload import read_photos
 
 CONFIDENT_ROIS = 0.1  # the share of RoIs that some class claims, which is about the share that lie on an object

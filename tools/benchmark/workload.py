@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fastrcnn.storage import write_json
 from fastrcnn.structures import Annotations, Boxes, LabelledSet
-from fastrcnn.subsets import evenly_spaced
-from fastrcnn.threads import map_ahead
+from fastrcnn.system.storage import write_json
+from fastrcnn.system.subsets import evenly_spaced
+from fastrcnn.system.threads import map_ahead
 from tools.benchmark.measurement import Measurement
 
 ALIKE_PHOTOS = 24
@@ -42,9 +42,9 @@ def lay_out(labels: Path, file: Path, device: str) -> Measurement:
 
     from fastrcnn.config.schema import ProposalsConfig, SourceConfig
     from fastrcnn.data.problems import stop_on_fatal
-    from fastrcnn.engine.runtime import choose_runtime
-    from fastrcnn.workflows.proposing import Proposals
-    from fastrcnn.workflows.splits import read_sources
+    from fastrcnn.data.splits import read_sources
+    from fastrcnn.proposals.sources import Proposals
+    from fastrcnn.system.devices import choose_runtime
 
     runtime, labelled = choose_runtime(device), read_sources([SourceConfig(path=labels.absolute())], "train")
     stop_on_fatal(labelled.problems)

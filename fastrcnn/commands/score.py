@@ -1,0 +1,17 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fastrcnn.commands.arguments import JsonPath, save_json
+
+
+def score(
+    labels: Annotated[Path, typer.Argument(help="The path of VOC, COCO or YOLO labels.")],
+    detections: Annotated[Path, typer.Argument(help="A COCO results file, or a folder of VOC comp4_det_*.txt.")],
+    json: JsonPath = None,
+) -> None:
+    """Score any detector's results."""
+    from fastrcnn.reporting.score import score
+
+    save_json(json, score(labels, detections))

@@ -1,0 +1,62 @@
+"""`fastrcnn export`: the network as one ONNX file."""
+
+import json
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fastrcnn.checkpoint import Checkpoint
+from fastrcnn.errors import UserError
+from fastrcnn.inference.predictor import route_of
+from fastrcnn.modeling.backbones.fast_layers import for_inference
+from fastrcnn.refit.derived import load_source
+from fastrcnn.system.console import say
+from fastrcnn.system.storage import atomic_write
+
+INPUTS = {
+    "image": "float32 (1, 3, H, W), RGB from 0 to 255, already resized; the graph applies mean and std",
+    "rois": "float32 (R, 4), x1, y1, x2, y2 in the pixels of `image`",
+}
+OUTPUTS = {
+    "scores": "float32 (R, K + 1); column 0 is background, and column k is classes[k - 1]",
+    "boxes": "float32 (R, K + 1, 4), x1, y1, x2, y2 in the pixels of `image`, before NMS",
+}
+
+
+def export(checkpoint: str | Path, out: str | Path) -> None:
+    """Write a graph from `INPUTS` to `OUTPUTS`, for any image size and number of RoIs. Its metadata is JSON."""
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise UserError("Export needs onnx and onnxscript. Install them with: pip install onnx onnxscript")
+    from fastrcnn.inference.onnx_graph import onnx_graph
+
+    source = load_source(checkpoint, out)
+    if source.config.model.box.targets == "absolute" and source.model.stages[0].kinds.regressor != "none":
+        raise UserError(
+            f"{checkpoint} has model.box.targets=absolute, which moves boxes in the full-size image's pixels, and the "
+            "graph sees only the resized image. Train with other targets to export."
+        )
+    route = replace(route_of(source.config), prune_below=0)  # so that row i is RoI i's
+    graph = onnx_graph(for_inference(source.model, torch.float32), route)
+    for key, value in _metadata(source).items():
+        graph.metadata_props.add(key=key, value=json.dumps(value))
+    with atomic_write(Path(out)) as file:
+        file.write(graph.SerializeToString())
+    if len(source.config.images.tested_short_sides) > 1:
+        say("Note: the checkpoint tests at several scales, but the graph sees only the one image that it is given.")
+    say(f"Wrote {out}")
+
+
+def _metadata(source: Checkpoint) -> dict[str, Any]:
+    return {
+        "classes": source.classes,
+        "preprocessing": source.preprocessing,
+        "proposals": source.config.proposals.model_dump(exclude={"train_file", "val_file"}),
+        "postprocessing": source.config.test.model_dump(
+            include={"score_threshold", "nms_iou", "soft_nms_sigma", "max_detections"}
+        ),
+        "inputs": INPUTS,
+        "outputs": OUTPUTS,
+    }

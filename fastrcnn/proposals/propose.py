@@ -1,0 +1,28 @@
+"""`fastrcnn propose`: proposals for image files, as one `.npz`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fastrcnn.config.loading import Overrides, override
+from fastrcnn.data.images import find_images, load_image
+from fastrcnn.errors import UserError
+from fastrcnn.proposals.files import write_npz
+from fastrcnn.proposals.sources import Proposals
+from fastrcnn.system.console import progress, say
+from fastrcnn.system.threads import map_ahead
+
+
+def propose(inputs: Sequence[Path], out: Path, overrides: Overrides = ()) -> None:
+    config = override({}, overrides).proposals
+    if config.method == "file" or "auto" in dict(config).values():
+        raise UserError("`propose` has no labels, so it takes neither proposals.method=file nor `auto` settings.")
+    if out.suffix != ".npz":
+        raise UserError(f"--out {out} must end in .npz.")
+    by_stem: dict[str, Path] = {}
+    for path in find_images(inputs):
+        if by_stem.setdefault(path.stem, path) != path:
+            raise UserError(f"{by_stem[path.stem]} and {path} would share the key `{path.stem}`. Rename one of them.")
+    proposals = Proposals(config)
+    boxes = map_ahead(lambda path: proposals.of_pixels(load_image(path)), by_stem.values())
+    write_npz(out, zip(by_stem, progress(boxes, "Proposals", len(by_stem)), strict=True))
+    say(f"Wrote proposals for {len(by_stem):,} images to {out}")

@@ -1,0 +1,78 @@
+"""`fastrcnn check`: an audit of the data before training."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastrcnn.config.auto import resolve_auto
+from fastrcnn.config.loading import Overrides, load_training_config
+from fastrcnn.config.schema import Config
+from fastrcnn.data.problems import explain
+from fastrcnn.data.splits import describe, read_splits
+from fastrcnn.proposals.sources import proposals_for
+from fastrcnn.reporting.drawing import contact_sheet
+from fastrcnn.reporting.tables import figure
+from fastrcnn.structures import LabelledSet
+from fastrcnn.system.console import say, say_table
+from fastrcnn.system.storage import atomic_write
+from fastrcnn.training.reach import resized_object_sides, too_small
+
+PERCENTILES = (0, 10, 50, 90, 100)
+
+
+def check(config: str | Path, overrides: Overrides = (), sheet: Path | None = None) -> dict[str, Any]:
+    """Print the audit and return it. `sheet` gets a contact sheet of labelled training images."""
+    settings = load_training_config(config, overrides)
+    splits = read_splits(settings)
+    problems = list(splits.problems)
+    audit: dict[str, Any] = {"train": _counts(splits.train), "val": _counts(splits.val)}
+    say(f"Train: {describe(splits.train)}. Val: {describe(splits.val)}{'' if settings.data.val else ', held out'}.")
+    names = splits.train.classes
+    say_table(["class", "train", "val"], ([name, *(str(audit[s]["per_class"][name]) for s in audit)] for name in names))
+    if not any(problem.fatal for problem in problems):
+        settings = resolve_auto(settings, splits.train)
+        problems += too_small(settings, splits.train)
+        audit["train"]["resized_object_sides"] = _sizes(settings, splits.train)
+        audit["train"]["proposal_recall"] = recall = proposals_for(settings, splits).recall(splits.train)
+        _say_recall(recall)
+    if sheet and splits.train.images:
+        with atomic_write(sheet) as file:
+            contact_sheet(splits.train).save(file, "PNG" if sheet.suffix.lower() == ".png" else "JPEG", quality=90)
+        say(f"\nContact sheet: {sheet}")
+    say(f"\n{len(problems)} problem(s), {sum(problem.fatal for problem in problems)} of which would stop training.")
+    for problem in sorted(problems, key=lambda problem: problem.fatal):
+        say(f"{'Error' if problem.fatal else 'Note'}: {explain(problem)}")
+    return audit | {"problems": [asdict(problem) for problem in problems]}
+
+
+def _counts(labelled: LabelledSet) -> dict[str, Any]:
+    labels = np.concatenate([np.zeros(0, np.int64), *(image.labels for image in labelled.images)])
+    per_class = np.bincount(labels, minlength=len(labelled.classes) + 1)[1:].tolist()
+    return {
+        "images": len(labelled.images),
+        "boxes": len(labels),
+        "ignored_boxes": sum(int(image.ignored.sum()) for image in labelled.images),
+        "images_without_objects": sum(len(image.boxes) == 0 for image in labelled.images),
+        "per_class": dict(zip(labelled.classes, per_class, strict=True)),
+    }
+
+
+def _sizes(config: Config, train: LabelledSet) -> dict[str, float]:
+    sides = np.percentile(resized_object_sides(config, train), PERCENTILES).round(1).tolist()
+    sizes = dict(zip(("smallest", "10%", "median", "90%", "largest"), sides, strict=True))
+    say(f"\nObject sides in pixels after resizing: {', '.join(f'{name} {side:.0f}' for name, side in sizes.items())}.")
+    return sizes
+
+
+def _say_recall(recall: dict[str, Any]) -> None:
+    groups = [*recall["per_class"].items(), *((f"({size})", own) for size, own in recall["per_size"].items())]
+    say(f"\nProposal recall on {recall['images']} training images:")
+    say_table(
+        ["", "objects", "IoU 0.5", "IoU 0.7"],
+        (
+            [name, str(own["objects"]), figure(own["recall50"]), figure(own["recall70"])]
+            for name, own in [*groups, ("(all)", recall)]
+        ),
+    )

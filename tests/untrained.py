@@ -1,0 +1,44 @@
+"""Tiny checkpoints with random weights, built without training."""
+
+from pathlib import Path
+
+import torch
+
+from fastrcnn.checkpoint import Checkpoint
+from fastrcnn.config.loading import load_training_config
+from fastrcnn.data.shapes import generate_shapes
+from fastrcnn.data.splits import read_sources
+from fastrcnn.modeling.build import build_network
+
+TINY = {
+    "precision": "fp32",
+    "images.short_sides": 96,
+    "proposals.method": "dense",
+    "proposals.dense_count": 1500,
+    "model.backbone": "test_resnet",
+    "model.weights": "random",
+    "model.stride": 8,
+    "model.pooler.size": 3,
+    "model.head_width": 64,
+    "test.max_detections": 100,
+}
+
+
+def untrained(folder: Path, config="custom", settings=None, extra_classes=(), kinds=None):
+    """A checkpoint for six pictures of shapes, and those pictures."""
+    data = generate_shapes(folder / "shapes", count=6, side=96)
+    config = load_training_config(config, TINY | {"data.train": data, "data.val": data} | (settings or {}))
+    labelled = read_sources(config.data.train, "train")
+    classes = (*labelled.classes, *extra_classes)
+    torch.manual_seed(0)
+    model = build_network(config.model, len(classes), kinds).eval()
+    return Checkpoint(config, classes, model, training={"optimizer": {}}), labelled.images
+
+
+def saved(checkpoint, path):
+    checkpoint.save(path)
+    return path
+
+
+def random_rois(count, width, height):
+    return (torch.rand(count, 2, 2) * torch.tensor([width, height])).sort(dim=1).values.flatten(1)
