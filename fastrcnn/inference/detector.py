@@ -1,45 +1,56 @@
 """A trained detector, for use from Python."""
 
+from __future__ import annotations
+
+import sys
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
-from torch import Tensor
 
-from fastrcnn.checkpoint import Checkpoint, load_checkpoint
-from fastrcnn.config.loading import Overrides
 from fastrcnn.data.images import load_image, to_rgb
 from fastrcnn.errors import UserError
-from fastrcnn.inference.predictor import Predictor
-from fastrcnn.proposals.sources import Proposals
+from fastrcnn.inference.backend import Backend
 from fastrcnn.structures import Boxes, Detections
-from fastrcnn.system.devices import choose_runtime
 
-ImageLike = str | Path | Image.Image | NDArray | Tensor
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from fastrcnn.config.loading import Overrides
+    from fastrcnn.config.schema import Config
+
+ImageLike: TypeAlias = "str | Path | Image.Image | NDArray | Tensor"
 DEFAULT_THRESHOLD = 0.05
 
 
 class Detector:
-    """`classes` are its class names, `config` its settings, and `model` its `nn.Module`, cast for inference."""
+    """`classes` are its class names."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self.config, self.classes = checkpoint.config, checkpoint.classes
-        runtime = choose_runtime(self.config.device, self.config.precision)
-        self._predictor = Predictor(checkpoint.model, self.config, self.classes, runtime)
-        self._proposals = Proposals(self.config.proposals)
-        self.model = self._predictor.model
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.classes = backend, backend.classes
 
     @classmethod
     def load(cls, path: str | Path, overrides: Overrides = ()) -> Self:
         """`overrides` may set `device`, `precision` and the `test`, `images` and `proposals` keys."""
-        return cls(load_checkpoint(path, overrides, inference_only=True))
+        from fastrcnn.inference.torch_backend import TorchBackend
+
+        return cls(TorchBackend(path, overrides))
+
+    @property
+    def config(self) -> Config:
+        """A checkpoint's settings."""
+        return self.backend.config  # type: ignore[attr-defined]
+
+    @property
+    def model(self) -> nn.Module:
+        """A checkpoint's network, cast for inference."""
+        return self.backend.model  # type: ignore[attr-defined]
 
     def propose(self, image: ImageLike) -> Boxes:
         """The (N, 4) proposals that `predict` would use."""
-        return self._proposals.of_pixels(_as_image(image))
+        return self.backend.propose(_as_image(image))
 
     def predict(
         self, image: ImageLike, proposals: ArrayLike | Tensor | None = None, threshold: float | None = None
@@ -51,11 +62,8 @@ class Detector:
         `proposals` are (N, 4) boxes to use in place of our own. All boxes are `x1, y1, x2, y2` in the upright image.
         """
         if threshold is None:
-            threshold = max(DEFAULT_THRESHOLD, self.config.test.score_threshold)
-        upright = _as_image(image)
-        boxes = self._proposals.of_pixels(upright) if proposals is None else _as_boxes(proposals)
-        encoded = self._predictor.encode(self._predictor.views(lambda: upright, upright.size))
-        return self._predictor.detect(encoded, boxes, threshold)
+            threshold = max(DEFAULT_THRESHOLD, self.backend.lowest_score)
+        return self.backend.detect(_as_image(image), None if proposals is None else _as_boxes(proposals), threshold)
 
 
 def _as_image(image: ImageLike) -> Image.Image:
@@ -64,7 +72,7 @@ def _as_image(image: ImageLike) -> Image.Image:
     if isinstance(image, Image.Image):
         return to_rgb(image)
     pixels = _as_array(image)
-    if pixels.ndim == 3 and pixels.shape[0] in (1, 3, 4) and (isinstance(image, Tensor) or pixels.shape[2] > 4):
+    if pixels.ndim == 3 and pixels.shape[0] in (1, 3, 4) and (_is_tensor(image) or pixels.shape[2] > 4):
         pixels = pixels.transpose(1, 2, 0)
     if pixels.size == 0 or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (1, 3, 4))):
         raise UserError(f"An image is an (H, W, 3) array or a (3, H, W) tensor, not one of shape {pixels.shape}.")
@@ -93,7 +101,12 @@ def _as_boxes(proposals: ArrayLike | Tensor) -> Boxes:
     return boxes
 
 
-def _as_array(values: ArrayLike | Tensor) -> NDArray:
-    if isinstance(values, Tensor):
-        return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+def _as_array(values: Any) -> NDArray:
+    if _is_tensor(values):
+        return (values.float() if values.dtype == sys.modules["torch"].bfloat16 else values).numpy(force=True)
     return np.asarray(values)
+
+
+def _is_tensor(values: object) -> bool:
+    """Whoever holds a tensor has imported torch, so we never need to."""
+    return "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor)

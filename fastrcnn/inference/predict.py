@@ -30,7 +30,7 @@ def predict(
     """Write `detections.json` and the drawn images to `out`, and return the images that could not be read."""
     paths = [path for path in find_images(inputs) if not _is_our_drawing(path, out)]
     detector = Detector.load(checkpoint, overrides)
-    if detector.config.proposals.method == "file":
+    if hasattr(detector, "config") and detector.config.proposals.method == "file":
         say("Note: this detector was trained on imported proposals. New images get selective search's.")
     drawn = DRAWN_THRESHOLD if threshold is None else threshold
     unreadable, separator = [], "\n"
@@ -53,13 +53,13 @@ def predict(
     return unreadable
 
 
-def _loaded(detector: Detector, paths: Sequence[Path]) -> Iterator[tuple[Image.Image, Boxes] | UserError]:
-    def load(path: Path) -> tuple[Image.Image, Boxes] | UserError:
+def _loaded(detector: Detector, paths: Sequence[Path]) -> Iterator[tuple[Image.Image, Boxes | None] | UserError]:
+    def load(path: Path) -> tuple[Image.Image, Boxes | None] | UserError:
         try:
             image = load_image(path)
         except UserError as error:
             return error
-        return image, detector.propose(image)
+        return image, detector.propose(image) if detector.backend.searches else None
 
     # A group at a time, so that the search and the network each get all the cores instead of stalling one another.
     size = IMAGES_AT_ONCE * core_count()

@@ -89,7 +89,8 @@ def test_a_higher_score_threshold_in_the_settings_is_kept(detector, learned_run,
     assert len(scores) > 1 and strict.predict(path).scores.tolist() == [scores[0]]
 
 
-def test_reading_fc6_in_low_precision_changes_no_detection(learned_run, path):
+def test_reading_fc6_in_low_precision_changes_no_detection(learned_run, path, monkeypatch):
     settings = {"device": "cpu", "precision": "bf16"}
     lean, whole = Detector.load(learned_run / "last.pt", settings), load_checkpoint(learned_run / "last.pt", settings)
-    assert as_lists(lean.predict(path)) == as_lists(Detector(whole).predict(path))
+    monkeypatch.setattr("fastrcnn.inference.torch_backend.load_checkpoint", lambda *_, **__: whole)
+    assert as_lists(lean.predict(path)) == as_lists(Detector.load(learned_run / "last.pt").predict(path))
