@@ -26,16 +26,22 @@ class Annotations:
     height: int
     boxes: Boxes  # (G, 4)
     labels: NDArray[np.int64]  # (G,) in 1..K
-    difficult: NDArray[np.bool_]  # (G,) VOC `difficult`
-    crowd: NDArray[np.bool_]  # (G,) COCO `iscrowd` or `ignore`
+    difficult: NDArray[np.bool_]  # (G,) VOC `difficult`, or COCO `ignore`
+    crowd: NDArray[np.bool_]  # (G,) COCO `iscrowd`
     areas: NDArray[np.float64]  # (G,) COCO's own `area`, else the box's
     digest: str = ""  # of the image file's content; empty when labels were read without their images
     label_orientation: int = 1  # the EXIF orientation that turned boxes drawn on the stored pixels upright
+    from_coco: bool = False  # whether `difficult` holds a COCO file's `ignore`
 
     @property
     def ignored(self) -> NDArray[np.bool_]:
         """The objects that count neither for nor against a detector."""
         return self.difficult | self.crowd
+
+    @property
+    def coco_ignored(self) -> NDArray[np.bool_]:
+        """The objects that the COCO figures leave out. pycocotools disregards a COCO file's `ignore`."""
+        return self.crowd if self.from_coco else self.ignored
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,8 +12,8 @@ from fastrcnn.system.console import progress
 from fastrcnn.system.storage import cache_folder
 from fastrcnn.system.threads import map_ahead
 
-_DATABASE = "images-1.sqlite"  # a change to what `inspect_image` returns needs a new number
-_TABLE = "CREATE TABLE IF NOT EXISTS images (path BLOB PRIMARY KEY, stamp, width, height, orientation, digest)"
+_DATABASE = "images-2.sqlite"  # a change to what `inspect_image` returns needs a new number
+_TABLE = "CREATE TABLE IF NOT EXISTS images (path BLOB PRIMARY KEY, stamp, width, height, orientation, digest, pages)"
 
 
 def image_metadata(paths: Sequence[Path]) -> list[ImageMetadata | UserError]:
@@ -21,7 +21,7 @@ def image_metadata(paths: Sequence[Path]) -> list[ImageMetadata | UserError]:
     keys = [_cache_key(path) for path in paths]
     results: dict[int, ImageMetadata | UserError] = {}
     with suppress(sqlite3.Error, OSError), _database() as database:
-        query = "SELECT width, height, orientation, digest FROM images WHERE path = ? AND stamp = ?"
+        query = "SELECT width, height, orientation, digest, pages FROM images WHERE path = ? AND stamp = ?"
         database.execute("BEGIN")  # one lock for all the look-ups
         for index, key in enumerate(keys):
             if row := database.execute(query, key).fetchone():
@@ -31,7 +31,7 @@ def image_metadata(paths: Sequence[Path]) -> list[ImageMetadata | UserError]:
         results.update(zip(new, progress(inspected, "Checking images", len(new)), strict=True))
         with suppress(sqlite3.Error, OSError), _database() as database:
             rows = ((*keys[index], *facts) for index in new if isinstance(facts := results[index], ImageMetadata))
-            database.executemany("INSERT OR REPLACE INTO images VALUES (?, ?, ?, ?, ?, ?)", rows)
+            database.executemany("INSERT OR REPLACE INTO images VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
     return [results[index] for index in range(len(paths))]
 
 

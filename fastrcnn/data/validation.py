@@ -23,7 +23,8 @@ def as_stated(labels: RawSet, classes: ClassList) -> Iterator[Annotations]:
     """The labels untouched, as the official evaluators see them."""
     for image in labels.images:
         objects = classes.keep_known(image, labels)
-        yield Annotations(image.image_id, Path(image.name), *(image.size or (0, 0)), *_columns(objects, classes))
+        size, columns = image.size or (0, 0), _columns(objects, classes)
+        yield Annotations(image.image_id, Path(image.name), *size, *columns, from_coco=labels.format == "coco")
 
 
 def validated(labels: RawSet, classes: ClassList) -> Iterator[Annotations]:
@@ -38,7 +39,16 @@ def validated(labels: RawSet, classes: ClassList) -> Iterator[Annotations]:
             size = (facts.width, facts.height) if orientation == 1 else (facts.height, facts.width)
             objects = [kept for item in classes.keep_known(image, labels) if (kept := _fit(item, size, image, labels))]
             columns = _columns(objects, classes)
-            result = Annotations(image.image_id, path, facts.width, facts.height, *columns, facts.digest, orientation)
+            result = Annotations(
+                image.image_id,
+                path,
+                facts.width,
+                facts.height,
+                *columns,
+                facts.digest,
+                orientation,
+                labels.format == "coco",
+            )
             yield result if orientation == 1 else replace(result, boxes=upright(result.boxes, result))
     _refuse_many_reversed(labels)
 

@@ -60,7 +60,7 @@ def _judge(image: Annotations, found: Detections) -> _Judged:
     order = np.lexsort((-found.scores, found.labels))
     boxes, labels = found.boxes[order], found.labels[order]
     overlaps = box_iou(boxes, image.boxes, image.crowd) * (labels[:, None] == image.labels)
-    ignored = image.ignored[:, None] | _out_of_range(image.areas)
+    ignored = image.coco_ignored[:, None] | _out_of_range(image.areas)
     outcomes = _match(overlaps, ignored, image.crowd.copy(), _out_of_range(box_areas(boxes)), THRESHOLDS)
     ranks = np.arange(len(labels)) - np.searchsorted(labels, labels)
     return _Judged(labels, found.scores[order], ranks, outcomes, image.labels, ignored)

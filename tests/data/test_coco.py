@@ -56,7 +56,12 @@ def test_image_ids_are_kept_and_annotation_ids_may_repeat(read_json, image_id):
 @pytest.mark.parametrize("key", ["iscrowd", "ignore"])
 def test_crowds_and_own_areas(read_json, key):
     (image,) = read_json(coco_json(annotation={key: 1, "area": 12.5, "segmentation": {"counts": "x"}})).images
-    assert (image.crowd.tolist(), image.difficult.tolist(), image.areas.tolist()) == ([True], [False], [12.5])
+    assert (image.crowd.tolist(), image.difficult.tolist(), image.areas.tolist()) == (
+        [key == "iscrowd"],
+        [key == "ignore"],
+        [12.5],
+    )
+    assert (image.ignored.tolist(), image.coco_ignored.tolist()) == ([True], [key == "iscrowd"])
 
 
 def test_scoring_needs_no_image_and_clips_nothing(read_json):

@@ -107,9 +107,10 @@ def _read_object(entry: Entry, name: str) -> RawObject:
     if not isinstance(box, list) or len(box) != 4:
         raise ValueError("'bbox' is not [x, y, width, height]")
     x, y, width, height = [parse_number(value, "a value of 'bbox'") for value in box]
-    crowd = parse_flag(entry.get("iscrowd"), "'iscrowd'") or parse_flag(entry.get("ignore"), "'ignore'")
+    crowd = parse_flag(entry.get("iscrowd"), "'iscrowd'")
+    ignore = parse_flag(entry.get("ignore"), "'ignore'")
     area = parse_number(entry.get("area") or 0, "'area'")
-    return RawObject(name, x, y, x + width, y + height, False, crowd, area)
+    return RawObject(name, x, y, x + width, y + height, ignore, crowd, area)
 
 
 def _outline_box(polygons: object) -> list[float] | None:
