@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from fastrcnn.system.outputs import check_output, destination, json_keys
 from fastrcnn.system.storage import write_json
 
 ConfigName = Annotated[str, typer.Argument(help="A YAML file, or a bundled config such as quickstart, custom or best.")]
@@ -25,9 +26,14 @@ def check_config(config: str, overrides: list[str] | None) -> None:
     load_training_config(config, overrides or ())
 
 
+def check_metrics_path(path: Path | None, command: str) -> None:
+    if path:
+        check_output(path, command, lambda file: {"voc07_map", "coco_ap", "per_class"} <= json_keys(file))
+
+
 def save_json(path: Path | None, figures: dict[str, Any]) -> None:
     if path and int(os.environ.get("RANK", 0)) == 0:
-        write_json(path, figures)
+        write_json(destination(path), figures)
 
 
 def split_settings(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from fastrcnn.commands.arguments import ConfigName, JsonPath, Settings, check_config, save_json
+from fastrcnn.system.outputs import check_output, json_keys, refuse_overlap
 from fastrcnn.system.storage import cache_folder
 
 
@@ -17,6 +18,10 @@ def check(
 ) -> None:
     """Audit the data before training."""
     check_config(config, overrides)
+    if json:
+        check_output(json, "check", lambda file: {"train", "val", "problems"} <= json_keys(file))
+    if json and sheet:
+        refuse_overlap(json, sheet)
     from fastrcnn.training.check import check
 
     audit = check(config, overrides or (), sheet or cache_folder() / "contact-sheet.jpg")

@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from fastrcnn.commands.arguments import CheckpointPath, JsonPath, Settings, save_json
+from fastrcnn.commands.arguments import CheckpointPath, JsonPath, Settings, check_metrics_path, save_json
+from fastrcnn.system.outputs import refuse_overlap
 
 
 def evaluate(
@@ -16,7 +17,13 @@ def evaluate(
     ] = None,
 ) -> None:
     """Evaluate a checkpoint, and report on its errors. data.val=PATH picks other data."""
+    check_metrics_path(json, "eval")
+    from fastrcnn.inference.eval_folder import CONTENTS
     from fastrcnn.inference.evaluate import evaluate
     from fastrcnn.training.run_folder import report_folder
 
-    save_json(json, evaluate(checkpoint, overrides or (), out=out or report_folder(checkpoint)))
+    out = out or report_folder(checkpoint)
+    for name in CONTENTS:
+        if json and name != "metrics.json":  # which gets the same text either way
+            refuse_overlap(json, out / name)
+    save_json(json, evaluate(checkpoint, overrides or (), out=out))

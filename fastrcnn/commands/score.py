@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from fastrcnn.commands.arguments import JsonPath, save_json
+from fastrcnn.commands.arguments import JsonPath, check_metrics_path, save_json
 
 
 def score(
@@ -12,6 +12,7 @@ def score(
     json: JsonPath = None,
 ) -> None:
     """Score any detector's results."""
+    check_metrics_path(json, "score")
     from fastrcnn.reporting.score import score
 
     save_json(json, score(labels, detections))

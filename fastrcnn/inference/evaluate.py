@@ -10,17 +10,15 @@ from fastrcnn.config.schema import Config, settled
 from fastrcnn.data.problems import say_problems
 from fastrcnn.data.splits import describe, read_sources, read_splits
 from fastrcnn.errors import UserError
-from fastrcnn.evaluation.results import write_results
+from fastrcnn.inference.eval_folder import check_eval_folder, write_eval_folder
 from fastrcnn.inference.predictor import Predictor
-from fastrcnn.inference.validation import Validation, validate
+from fastrcnn.inference.validation import validate
 from fastrcnn.proposals.sources import Proposals, proposals_for
-from fastrcnn.reporting.report import write_report
 from fastrcnn.reporting.tables import say_metrics
 from fastrcnn.structures import LabelledSet
 from fastrcnn.system import distributed
 from fastrcnn.system.console import say
 from fastrcnn.system.devices import choose_runtime
-from fastrcnn.system.storage import write_json
 from fastrcnn.training.reach import over_the_cap
 
 
@@ -29,18 +27,20 @@ def evaluate(checkpoint: str | Path, overrides: Overrides = (), *, out: str | Pa
 
     The folder `out` gets `metrics.json`, the results in VOC's and COCO's formats, and `report.html`.
     """
+    folder = None if out is None else check_eval_folder(Path(out))
     loaded = load_checkpoint(checkpoint, overrides, inference_only=True)
     runtime = choose_runtime(loaded.config.device, loaded.config.precision)
     with distributed.process_group(runtime.device):
-        val, proposals = _validation_data(loaded)
+        with distributed.first_rank_first():  # the others then find the images' metadata in the cache
+            val, proposals = _validation_data(loaded)
         config = _with_room_for(val, loaded.config, Path(checkpoint))
         say_problems(over_the_cap(config, val))
         say(f"Evaluating {checkpoint} on {describe(val)}, on {runtime}.")
         proposals.prepare(distributed.own_share(val.images))
         validation = validate(Predictor(loaded.model, config, loaded.classes, runtime), val, proposals)
         say_metrics(validation.metrics)
-        if out is not None:
-            distributed.on_first_rank(lambda: _write(Path(out), validation, str(checkpoint)))
+        if folder:
+            distributed.on_first_rank(lambda: write_eval_folder(folder, validation, str(checkpoint)))
     return validation.metrics
 
 
@@ -65,10 +65,3 @@ def _with_room_for(val: LabelledSet, config: Config, checkpoint: Path) -> Config
         return config
     cap = max(settled(config.test.max_detections), detections_to_keep(val.images))
     return override(config, {"test.max_detections": cap})
-
-
-def _write(folder: Path, result: Validation, title: str) -> None:
-    write_json(folder / "metrics.json", result.metrics)
-    write_results(folder, result.labelled, result.detections)
-    write_report(folder / "report.html", result.labelled, result.detections, result.metrics, result.overlaps, title)
-    say(f"Report: {folder / 'report.html'} (the results files are beside it)")

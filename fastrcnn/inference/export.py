@@ -8,12 +8,12 @@ from typing import Any
 
 import torch
 
-from fastrcnn.checkpoint import Checkpoint
+from fastrcnn.checkpoint import Checkpoint, load_checkpoint
 from fastrcnn.errors import UserError
 from fastrcnn.inference.predictor import route_of
 from fastrcnn.modeling.backbones.fast_layers import for_inference
-from fastrcnn.refit.derived import load_source
 from fastrcnn.system.console import say
+from fastrcnn.system.outputs import check_output
 from fastrcnn.system.storage import atomic_write
 
 INPUTS = {
@@ -32,7 +32,8 @@ def export(checkpoint: str | Path, out: str | Path) -> None:
         raise UserError("Export needs onnx and onnxscript. Install them with: pip install onnx onnxscript")
     from fastrcnn.inference.onnx_graph import onnx_graph
 
-    source = load_source(checkpoint, out)
+    target = check_output(Path(out), "export", _is_our_graph, [Path(checkpoint)])
+    source = load_checkpoint(checkpoint)
     if source.config.model.box.targets == "absolute" and source.model.stages[0].kinds.regressor != "none":
         raise UserError(
             f"{checkpoint} has model.box.targets=absolute, which moves boxes in the full-size image's pixels, and the "
@@ -42,11 +43,18 @@ def export(checkpoint: str | Path, out: str | Path) -> None:
     graph = onnx_graph(for_inference(source.model, torch.float32), route)
     for key, value in _metadata(source).items():
         graph.metadata_props.add(key=key, value=json.dumps(value))
-    with atomic_write(Path(out)) as file:
+    with atomic_write(target) as file:
         file.write(graph.SerializeToString())
     if len(source.config.images.tested_short_sides) > 1:
         say("Note: the checkpoint tests at several scales, but the graph sees only the one image that it is given.")
     say(f"Wrote {out}")
+
+
+def _is_our_graph(path: Path) -> bool:
+    import onnx
+
+    graph = onnx.load(path, "protobuf", load_external_data=False)
+    return {"classes", "preprocessing", "inputs", "outputs"} <= {entry.key for entry in graph.metadata_props}
 
 
 def _metadata(source: Checkpoint) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def compress(
     """Cut each layer's rank to a fraction of its width, keeping what matters most on a few training images."""
     if not (0 < fc6_fraction <= 1 and 0 < fc7_fraction <= 1):
         raise UserError("--fc6 and --fc7 are fractions of the layer's width: above 0, and at most 1.")
-    source = load_source(checkpoint, out, overrides)
+    source = load_source(checkpoint, out, "compress", overrides)
     width = source.model.stages[0].classifier.in_features
     ranks = max(1, round(width * fc6_fraction)), max(1, round(width * fc7_fraction))
     say(f"Cutting fc6 to rank {ranks[0]} and fc7 to rank {ranks[1]}, of {width}.")

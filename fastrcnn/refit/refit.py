@@ -22,7 +22,7 @@ from fastrcnn.training.encoding import Encoder
 def refit(solver: str, checkpoint: str | Path, out: str | Path, overrides: Overrides = ()) -> None:
     """Fit `svm` classifiers, `ridge` regressors or the `box` layer on the training images, and write `out`."""
     refit_stage = _solver(solver)
-    source = load_source(checkpoint, out, overrides)
+    source = load_source(checkpoint, out, "refit", overrides)
     config, runtime = source.config, choose_runtime(source.config.device, source.config.precision)
     images, proposals = training_images(source)
     proposals.prepare(images)

@@ -2,6 +2,9 @@
 
 import logging
 import os
+import re
+import shlex
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -21,6 +24,13 @@ transcript.propagate = False
 def say(message: str) -> None:
     terminal.print(message, soft_wrap=True)
     transcript.info(message)
+
+
+def shell_command(*words: object) -> str:
+    """A command to paste into this system's shell. On Windows, cmd and PowerShell both take double quotes."""
+    if sys.platform != "win32":
+        return shlex.join(map(str, words))
+    return " ".join(word if re.fullmatch(r"[\w.:\\/=-]+", word) else f'"{word}"' for word in map(str, words))
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -23,11 +23,11 @@ def process_group(device: torch.device) -> Iterator[None]:
         return
     torch.set_num_threads(core_count())  # torchrun leaves each rank one thread
     # A rank may wait long for the others' share of the proposals.
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=2))
-    try:
-        yield
-    finally:
-        dist.destroy_process_group()
+    # What is on the host goes through gloo, so that exchanging it never waits for a GPU.
+    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=2))
+    yield
+    # Not after an error: this would wait for the other ranks. The process exits, and torchrun ends them.
+    dist.destroy_process_group()
 
 
 def rank() -> int:
@@ -69,6 +69,29 @@ def on_first_rank(work: Callable[[], Item]) -> Item:
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
+
+
+@contextmanager
+def first_rank_first() -> Iterator[None]:
+    """The other ranks enter the block once the first has left it, and so find what it cached."""
+    if rank() > 0:
+        on_first_rank(lambda: None)
+        yield
+        return
+    try:
+        yield
+    except (UserError, OSError) as error:
+        gather(error)
+        raise
+    gather(None)
+
+
+def maximum(value: int) -> int:
+    if world_size() == 1:
+        return value
+    on_host = torch.tensor(value)
+    dist.all_reduce(on_host, dist.ReduceOp.MAX)
+    return int(on_host)
 
 
 def mean(value: Tensor) -> Tensor:

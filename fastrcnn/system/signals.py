@@ -5,15 +5,31 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from fastrcnn.system import distributed
+
+
+class StopRequest:
+    def __init__(self) -> None:
+        self.signal_number = 0  # that the ranks agreed on
+        self._received = 0
+
+    def receive(self, number: int, frame: object) -> None:
+        self._received = number
+
+    def should_stop(self) -> bool:
+        """Whether any rank got a signal. All ranks ask together, and may on every step: no GPU is waited for."""
+        self.signal_number = distributed.maximum(self._received)
+        return self.signal_number > 0
+
 
 @contextmanager
-def deferred_stop() -> Iterator[list[int]]:
-    """Within the block, SIGINT and SIGTERM are only noted in the list."""
-    received: list[int] = []
+def deferred_stop() -> Iterator[StopRequest]:
+    """Within the block, SIGINT and SIGTERM are only noted."""
+    request = StopRequest()
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: signal.signal(number, lambda number, _: received.append(number)) for number in numbers}
+    handlers = {number: signal.signal(number, request.receive) for number in numbers}
     try:
-        yield received
+        yield request
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -15,9 +15,19 @@ def cache_folder() -> Path:
     return Path(os.environ.get("FASTRCNN_CACHE") or user_cache_path("fastrcnn")).expanduser()
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe, a terminal or the like of /dev/stdout, which is written to and never replaced."""
+    is_descriptor = path.as_posix().startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/"))
+    return is_descriptor or path.is_fifo() or path.is_char_device()
+
+
 @contextmanager
 def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Write beside `path`, then rename. `durable` also survives a power cut, which a cache need not pay for."""
+    if is_stream(path):
+        with path.open("ab") as stream:
+            yield stream
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:

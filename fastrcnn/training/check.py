@@ -13,10 +13,10 @@ from fastrcnn.data.problems import explain
 from fastrcnn.data.splits import describe, read_splits
 from fastrcnn.proposals.sources import proposals_for
 from fastrcnn.reporting.drawing import contact_sheet
+from fastrcnn.reporting.sheet_file import check_sheet_path, save_sheet
 from fastrcnn.reporting.tables import figure
 from fastrcnn.structures import LabelledSet
 from fastrcnn.system.console import say, say_table
-from fastrcnn.system.storage import atomic_write
 from fastrcnn.training.reach import resized_object_sides, too_small
 
 PERCENTILES = (0, 10, 50, 90, 100)
@@ -25,6 +25,8 @@ PERCENTILES = (0, 10, 50, 90, 100)
 def check(config: str | Path, overrides: Overrides = (), sheet: Path | None = None) -> dict[str, Any]:
     """Print the audit and return it. `sheet` gets a contact sheet of labelled training images."""
     settings = load_training_config(config, overrides)
+    if sheet:
+        check_sheet_path(sheet)
     splits = read_splits(settings)
     problems = list(splits.problems)
     audit: dict[str, Any] = {"train": _counts(splits.train), "val": _counts(splits.val)}
@@ -38,8 +40,7 @@ def check(config: str | Path, overrides: Overrides = (), sheet: Path | None = No
         audit["train"]["proposal_recall"] = recall = proposals_for(settings, splits).recall(splits.train)
         _say_recall(recall)
     if sheet and splits.train.images:
-        with atomic_write(sheet) as file:
-            contact_sheet(splits.train).save(file, "PNG" if sheet.suffix.lower() == ".png" else "JPEG", quality=90)
+        save_sheet(contact_sheet(splits.train), sheet)
         say(f"\nContact sheet: {sheet}")
     say(f"\n{len(problems)} problem(s), {sum(problem.fatal for problem in problems)} of which would stop training.")
     for problem in sorted(problems, key=lambda problem: problem.fatal):

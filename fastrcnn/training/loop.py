@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from fastrcnn.checkpoint import Checkpoint, read_checkpoint
@@ -15,6 +16,7 @@ from fastrcnn.system.console import say
 from fastrcnn.system.signals import deferred_stop
 from fastrcnn.training.examples import Example, TrainingBatches
 from fastrcnn.training.monitor import Monitor
+from fastrcnn.training.optimizer import learning_rate
 from fastrcnn.training.step import Trainer
 from fastrcnn.training.tensorboard import TensorBoardLogger
 
@@ -30,7 +32,8 @@ class TrainingLoop:
     def run(self, val: LabelledSet, watched: LabelledSet) -> Validation:
         """Validate on `watched` along the way, and return the last step's result on `val`."""
         config = self.trainer.config.train
-        steps, monitor = settled(config.steps), Monitor(config, self.curves, self.batches.encoder)
+        steps = settled(config.steps)
+        monitor = Monitor(steps, partial(learning_rate, config), self.curves, self.trainer.scaler.is_enabled())
         stops = sorted({max(1, steps * index // config.validations) for index in range(1, config.validations + 1)})
         for stop in (stop for stop in stops if stop >= self.trainer.step):
             self._train_until(stop, monitor)
@@ -47,14 +50,15 @@ class TrainingLoop:
     def _train_until(self, stop: int, monitor: Monitor) -> None:
         trainer, config = self.trainer, self.trainer.config.train
         monitor.restart_clock()
-        with deferred_stop() as signals:
+        with deferred_stop() as request:
             for batch in self.batches.between(trainer.step, stop):
                 losses = trainer.train_on(batch)
-                monitor.record(trainer.step, batch, losses)
+                monitor.record(
+                    trainer.step, [example.annotations.path for example in batch], losses.figures, losses.ious
+                )
                 save_due = trainer.step % config.checkpoint_every == 0 or trainer.step == stop
                 report_due = save_due or trainer.step % config.log_every == 0
-                # Ranks must agree to stop, and asking them on every step would stall a GPU.
-                stopping = (report_due or distributed.world_size() == 1) and any(distributed.gather(bool(signals)))
+                stopping = request.should_stop()
                 if report_due or stopping:
                     monitor.report()
                 if save_due or stopping:
@@ -63,8 +67,9 @@ class TrainingLoop:
                     break
                 if trainer.step == stop:
                     self.curves.add_minibatch(stop, batch, self.checkpoint.classes)
-        if number := max(distributed.gather(max(signals, default=0))):
-            raise Stopped(number, f"Stopped after saving step {trainer.step}. Run again with --resume to go on.")
+        if request.should_stop():
+            message = f"Stopped after saving step {trainer.step}. Run again with --resume to go on."
+            raise Stopped(request.signal_number, message)
 
     def _save_last(self, batch: Sequence[Example], divergence: Callable[[int, list[Path]], Exception]) -> None:
         step = self.trainer.step

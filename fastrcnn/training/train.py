@@ -1,8 +1,7 @@
 """`fastrcnn train`: from a config to a run folder."""
 
-import shlex
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from fastrcnn.data.splits import Splits, describe, read_splits
 from fastrcnn.proposals.sources import Proposals, proposals_for
 from fastrcnn.reporting.tables import figure, say_metrics
 from fastrcnn.system import distributed
-from fastrcnn.system.console import say
+from fastrcnn.system.console import say, shell_command
 from fastrcnn.system.devices import Runtime, choose_runtime
 from fastrcnn.system.storage import write_json, write_text
 from fastrcnn.training.box_statistics import measure_box_statistics
@@ -24,7 +23,7 @@ from fastrcnn.training.examples import TrainingBatches
 from fastrcnn.training.init_model import new_network, resumed
 from fastrcnn.training.loop import TrainingLoop
 from fastrcnn.training.reach import over_the_cap, too_small
-from fastrcnn.training.run_folder import choose_folder, claimed, refuse_overwriting, run_log
+from fastrcnn.training.run_folder import claimed_run_folder
 from fastrcnn.training.step import Trainer
 from fastrcnn.training.tensorboard import TensorBoardLogger
 
@@ -36,11 +35,11 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
     """
     settings = load_training_config(config, overrides)
     runtime = choose_runtime(settings.device, settings.precision)
-    with distributed.process_group(runtime.device), run_log() as log, ExitStack() as stack:
-        folder = distributed.on_first_rank(lambda: choose_folder(settings, Path(config).stem, resume))
-        distributed.on_first_rank(lambda: refuse_overwriting(folder, resume))
+    with distributed.process_group(runtime.device), claimed_run_folder(settings, Path(config).stem, resume) as folder:
         last = folder / "last.pt"
-        splits = read_splits(settings, held_digests=read_checkpoint(last)["held_out"] if last.exists() else ())
+        held_digests = read_checkpoint(last)["held_out"] if last.exists() else ()
+        with distributed.first_rank_first():  # the others then find the images' metadata in the cache
+            splits = read_splits(settings, held_digests=held_digests)
         stop_on_fatal(splits.problems)
         settings = resolve_auto(override(settings, {"output_dir": folder}), splits.train, splits.val)
         proposals = proposals_for(settings, splits)
@@ -50,7 +49,6 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
             if last.exists()
             else Checkpoint(settings, classes, new_network(settings, classes))
         )
-        distributed.on_first_rank(lambda: stack.enter_context(claimed(folder, resume, log)))
         if resume and start.step == 0:
             say(f"There is no {last} to resume from, so the run starts at step 0.")
         _prepare_data(settings, splits, proposals)
@@ -88,7 +86,7 @@ def _run(
             (folder / "metrics.json").unlink(missing_ok=True)  # it would no longer be that of last.pt
     batches = TrainingBatches(config, splits.train.images, proposals, encoder, model.backbone.size_multiple)
     say(f"Training {config.train.steps:,} steps of {batches.images_per_step} images on {runtime}, in {folder}")
-    say(f"Watch it with: tensorboard --logdir {shlex.quote(str(folder))}")
+    say(f"Watch it with: {shell_command('tensorboard', '--logdir', folder)}")
     held_digests = [image.digest for image in splits.held_out.images] if splits.held_out else []
     checkpoint = Checkpoint(config, start.classes, model, held_out=held_digests)
     with closing(TensorBoardLogger(folder if writes else None, config, start.step)) as curves:
@@ -97,5 +95,5 @@ def _run(
     if writes:
         write_json(folder / "metrics.json", metrics)
     say_metrics(metrics)
-    say(f"Done. For a report on its errors: fastrcnn eval {shlex.quote(str(folder / 'last.pt'))}")
+    say(f"Done. For a report on its errors: {shell_command('fastrcnn', 'eval', folder / 'last.pt')}")
     return metrics
