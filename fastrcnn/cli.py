@@ -1,6 +1,6 @@
 """The command line."""
 
-import io
+import errno
 import sys
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ import typer
 
 from fastrcnn.commands import check, compress, evaluate, export, predict, propose, refit, score, train
 from fastrcnn.errors import UserError
+from fastrcnn.system.process import set_up_process
 
 app = typer.Typer(
     help="Train, evaluate and use Fast R-CNN detectors.",
@@ -28,9 +29,11 @@ app.command()(export.export)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a class name may be beyond the terminal's encoding
+    set_up_process()
     try:
         app(arguments, prog_name="fastrcnn")
-    except (UserError, OSError) as error:
+    except UserError as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:
+        advice = ". Free some space, and run again." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        sys.exit(f"Error: {error}{advice}")

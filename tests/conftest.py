@@ -11,12 +11,21 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu"):
-        import torch
+def available_gpu():
+    import torch
 
-        if not torch.cuda.is_available():
-            pytest.skip("needs a CUDA device")
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not available_gpu():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def gpu_device():
+    """The value of `device` for tests marked `gpu`."""
+    return available_gpu()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -5,7 +5,6 @@ import typer
 
 from fastrcnn.commands.arguments import ConfigName, JsonPath, Settings, check_config, save_json
 from fastrcnn.system.outputs import check_output, json_keys, refuse_overlap
-from fastrcnn.system.storage import cache_folder
 
 
 def check(
@@ -22,8 +21,9 @@ def check(
         check_output(json, "check", lambda file: {"train", "val", "problems"} <= json_keys(file))
     if json and sheet:
         refuse_overlap(json, sheet)
+    from fastrcnn.reporting.sheet_file import default_sheet_path
     from fastrcnn.training.check import check
 
-    audit = check(config, overrides or (), sheet or cache_folder() / "contact-sheet.jpg")
+    audit = check(config, overrides or (), sheet or default_sheet_path())
     save_json(json, audit)
     raise typer.Exit(int(any(problem["fatal"] for problem in audit["problems"])))

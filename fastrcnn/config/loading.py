@@ -1,8 +1,11 @@
 """From YAML files and `KEY=VALUE` overrides to a checked `Config`."""
 
 import difflib
+import mimetypes
+import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +19,7 @@ from fastrcnn.errors import UserError
 from fastrcnn.system.safe_yaml import parse_yaml, read_yaml
 
 BUNDLED = Path(__file__).parent.parent / "configs"
+SOURCE_KEYS = ("data.train", "data.train.path", "data.val", "data.val.path")
 Overrides = Sequence[str] | Mapping[str, Any]
 
 
@@ -36,6 +40,14 @@ def load_training_config(config: str | Path, overrides: Overrides = ()) -> Confi
     if not loaded.data.train:
         raise UserError(f"{config} names no training data. Add data.train=PATH, the path of your labels.")
     return loaded
+
+
+def users_own_keys(config: str | Path, overrides: Overrides = ()) -> set[str]:
+    """The keys that the user's files and overrides set. The rest may change from one version to the next."""
+    layers = _file_layers(_find(str(config), Path.cwd()), ()) + _override_layers(overrides)
+    own = [layer for layer in layers if not Path(layer.origin).is_relative_to(BUNDLED.resolve())]
+    typed = {key for layer in own for key in flatten(layer.settings)}
+    return {key for key in _known_keys(Config) if any(_overlap(key, other) for other in typed)}
 
 
 def override(config: Config | dict[str, Any], overrides: Overrides = ()) -> Config:
@@ -78,9 +90,7 @@ def _find(name: str, folder: Path, context: str = "") -> Path:
 def _file_layers(path: Path, children: tuple[Path, ...]) -> list[Layer]:
     if path in children:
         raise UserError(f"`extends` goes in a loop: {' -> '.join(map(str, (*children, path)))}.")
-    settings = read_yaml(path) or {}
-    if not isinstance(settings, dict):
-        raise UserError(f"{path}: a config holds `key: value` lines.")
+    settings = _read_settings(path)
     parent = settings.pop("extends", None)
     if not isinstance(parent, str | None):
         raise UserError(f"{path}: `extends` takes one path or bundled name.")
@@ -90,11 +100,60 @@ def _file_layers(path: Path, children: tuple[Path, ...]) -> list[Layer]:
     return [*inherited, Layer(str(path), anchor_paths(_nest(settings), path.parent))]
 
 
+def _read_settings(path: Path) -> dict[str, Any]:
+    try:
+        settings = read_yaml(path) or {}
+    except UserError:
+        _refuse_other_kinds(path)
+        raise
+    if not isinstance(settings, dict):
+        raise UserError(f"{path}: a config holds `key: value` lines.")
+    if settings.keys() & {"names", "annotations"}:
+        raise UserError(f"{path} is a data set, not a config. Give a config, such as `custom`, and data.train={path}")
+    return settings
+
+
+def _refuse_other_kinds(path: Path) -> None:
+    if path.suffix.lower() in (".pt", ".pth") or _is_torch_archive(path):
+        raise UserError(
+            f"{path} is a checkpoint, not a config. To go on with its run, give that run's config.yaml and --resume. "
+            f"To fine-tune it, give a config and train.init_from={path}"
+        )
+    if path.suffix.lower() in (".yaml", ".yml", ".json", ".txt"):
+        return
+    with path.open("rb") as file:
+        is_binary = b"\0" in file.read(4096)
+    if is_binary:
+        kind = mimetypes.guess_type(path)[0] or path.suffix or "unknown kind"
+        raise UserError(f"{path} is a binary file ({kind}), not a config. Give a YAML file or a name such as `custom`.")
+
+
+def _is_torch_archive(path: Path) -> bool:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return any(name.endswith("/data.pkl") for name in archive.namelist())
+    return False
+
+
 def _override_layers(overrides: Overrides) -> list[Layer]:
     if isinstance(overrides, str):
         overrides = [overrides]
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
-    return [Layer("the overrides", anchor_paths(_nest({key: value}), Path.cwd())) for key, value in pairs]
+    layers: list[Layer] = []
+    replaced: set[str] = set()
+    for key, value in pairs:
+        layer = Layer("the overrides", anchor_paths(_nest({key: value}), Path.cwd()))
+        # In `data.val.images=A data.val=B`, the images are meant for B.
+        goes_first = key in SOURCE_KEYS and bool(_replaced_sources(layer) - replaced)
+        layers.insert(0 if goes_first else len(layers), layer)
+        replaced |= _replaced_sources(layer)
+    return layers
+
+
+def _replaced_sources(layer: Layer) -> set[str]:
+    """Of `data.train` and `data.val`, those that get a new path, and so keep nothing of the old source."""
+    data = layer.settings.get("data")
+    given = {split: data[split] for split in ("train", "val") if isinstance(data, dict) and split in data}
+    return {split for split, source in given.items() if not isinstance(source, dict) or "path" in source}
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
@@ -124,17 +183,24 @@ def _merge(base: dict[str, Any], update: dict[str, Any]) -> dict[str, Any]:
     for key, value in update.items():
         old = base.get(key)
         if key in ("train", "val") and isinstance(value, dict) and isinstance(old, str | list):
-            # `data.val.images=...` adds to a source that was given as a path, or stored as a list of one.
-            old = {"path": old} if isinstance(old, str) else old[0] if len(old) == 1 and "path" not in value else None
-        if isinstance(old, dict) and value is None and key != "val":
+            old = _long_form(old)  # for `data.val.images=...` to add to
+        if isinstance(old, dict) and value is None:
             continue  # a heading with nothing under it
         merged[key] = _merge(old, value) if isinstance(old, dict) and isinstance(value, dict) else value
     return merged
 
 
+def _long_form(source: Any) -> Any:
+    if isinstance(source, list) and len(source) == 1:
+        source = source[0]
+    return {"path": source} if isinstance(source, str) else source
+
+
 def _validate(layers: Sequence[Layer]) -> Config:
     settings: dict[str, Any] = {name: {} for name, field in Config.model_fields.items() if field.default_factory}
     for layer in layers:
+        if isinstance(data := settings["data"], dict):
+            settings["data"] = {key: value for key, value in data.items() if key not in _replaced_sources(layer)}
         settings = _merge(settings, layer.settings)
     try:
         return Config.model_validate(settings)

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import os
 import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from fastrcnn.errors import UserError
 from fastrcnn.proposals.selective_search.search import VERSION
 from fastrcnn.structures import Boxes
-from fastrcnn.system.storage import atomic_write, cache_folder
+from fastrcnn.system.storage import atomic_write, chosen_cache_folder, temporary_cache_folder
 
 CHECKSUM_BYTES = 4
 
@@ -21,11 +23,13 @@ class ProposalCache:
 
     def __init__(self, settings: Mapping[str, object]) -> None:
         key = json.dumps([VERSION, dict(settings)], sort_keys=True, default=str)
-        self.folder = cache_folder() / "proposals" / hashlib.sha256(key.encode()).hexdigest()[:16]
+        self._subfolder = Path("proposals", hashlib.sha256(key.encode()).hexdigest()[:16])
+        self.folder = chosen_cache_folder() / self._subfolder
+        self._spare: Path | None = None  # takes the new entries once `folder` has refused one
 
     def __contains__(self, digest: str) -> bool:
         """Whether there is an entry. Only `get` finds out if it is damaged."""
-        return self._path(digest).exists()
+        return any(os.access(path, os.R_OK) for path in self._paths(digest))
 
     def get(self, digest: str, compute: Callable[[], Boxes]) -> Boxes:
         """The stored boxes, else those from `compute`, which are then stored."""
@@ -35,31 +39,34 @@ class ProposalCache:
             self._write(digest, boxes)
         return boxes
 
-    def _path(self, digest: str) -> Path:
+    def _paths(self, digest: str) -> list[Path]:
         if not digest:
             raise ValueError("An image without a content digest cannot be cached.")
-        return self.folder / f"{digest[:2]}/{digest}.boxes"
+        return [folder / digest[:2] / f"{digest}.boxes" for folder in (self._spare, self.folder) if folder]
 
     def _read(self, digest: str) -> Boxes | None:
-        try:
-            entry = self._path(digest).read_bytes()
-        except OSError:
-            return None
-        checksum, payload = entry[:CHECKSUM_BYTES], entry[CHECKSUM_BYTES:]
-        if checksum != _checksum(digest, payload):
-            return None
-        return np.frombuffer(payload, "<f4").reshape(-1, 4).astype(np.float32)
+        for path in self._paths(digest):
+            with suppress(OSError):
+                entry = path.read_bytes()
+                checksum, payload = entry[:CHECKSUM_BYTES], entry[CHECKSUM_BYTES:]
+                if checksum == _checksum(digest, payload):
+                    return np.frombuffer(payload, "<f4").reshape(-1, 4).astype(np.float32)
+        return None
 
     def _write(self, digest: str, boxes: Boxes) -> None:
         payload = boxes.astype("<f4").tobytes()
+        path = self._paths(digest)[0]
         try:
-            with atomic_write(self._path(digest), durable=False) as file:
+            with atomic_write(path, durable=False) as file:
                 file.write(_checksum(digest, payload) + payload)
         except OSError as error:
-            raise UserError(
-                f"Cannot write to the proposal cache {self.folder}: {error.strerror}. "
-                "Set FASTRCNN_CACHE to a writable folder with free space."
-            ) from error
+            if self._spare and path.is_relative_to(self._spare):
+                raise UserError(
+                    f"Cannot write to the proposal cache {self.folder}, or to {self._spare}: {error.strerror}. "
+                    "Set FASTRCNN_CACHE to a writable folder with free space."
+                ) from error
+            self._spare = temporary_cache_folder() / self._subfolder
+            self._write(digest, boxes)
 
 
 def _checksum(digest: str, payload: bytes) -> bytes:

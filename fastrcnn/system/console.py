@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import TypeVar
 
 from rich import box
@@ -24,6 +25,11 @@ transcript.propagate = False
 def say(message: str) -> None:
     terminal.print(message, soft_wrap=True)
     transcript.info(message)
+
+
+@cache
+def say_once(message: str) -> None:
+    say(message)
 
 
 def shell_command(*words: object) -> str:

@@ -22,6 +22,8 @@ def process_group(device: torch.device) -> Iterator[None]:
         yield
         return
     torch.set_num_threads(core_count())  # torchrun leaves each rank one thread
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
     # A rank may wait long for the others' share of the proposals.
     # What is on the host goes through gloo, so that exchanging it never waits for a GPU.
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=2))

@@ -2,17 +2,52 @@
 
 import json
 import os
+import tempfile
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
 from platformdirs import user_cache_path
 
+from fastrcnn.system.console import say
+
+_making_temporary = threading.Lock()
+
 
 def cache_folder() -> Path:
+    """A folder that can be written in: the chosen one, or else one that lasts as long as this process."""
+    chosen = chosen_cache_folder()
+    return chosen if _is_writable(chosen) else temporary_cache_folder()
+
+
+def chosen_cache_folder() -> Path:
+    """It may be read-only, and still worth reading."""
     return Path(os.environ.get("FASTRCNN_CACHE") or user_cache_path("fastrcnn")).expanduser()
+
+
+def temporary_cache_folder() -> Path:
+    with _making_temporary:
+        return Path(_temporary_instead_of(chosen_cache_folder()).name)
+
+
+@cache
+def _temporary_instead_of(chosen: Path) -> tempfile.TemporaryDirectory[str]:
+    say(f"Note: the cache {chosen} can't be written, so this work is not kept. FASTRCNN_CACHE sets another folder.")
+    return tempfile.TemporaryDirectory(prefix="fastrcnn-", ignore_cleanup_errors=True)
+
+
+@cache
+def _is_writable(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
 
 
 def is_stream(path: Path) -> bool:
@@ -38,6 +73,8 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
                 os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
+        if error.errno is None or error.filename not in (None, str(partial)):  # it is about another file
+            raise
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)

@@ -10,10 +10,15 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def local_ranks() -> int:
+    """How many processes torchrun started on this machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
 def core_count() -> int:
     """This process's share of the cores: torchrun's ranks on one machine split them."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    return max(1, cores // local_ranks())
 
 
 def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None) -> Iterator[Result]:

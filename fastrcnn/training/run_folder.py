@@ -9,7 +9,16 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from fastrcnn.config.loading import as_plain_data, as_yaml, changed_keys, flatten, load_config
+from fastrcnn.config.loading import (
+    Overrides,
+    as_plain_data,
+    as_yaml,
+    changed_keys,
+    flatten,
+    load_config,
+    override,
+    users_own_keys,
+)
 from fastrcnn.config.schema import Config
 from fastrcnn.errors import Stopped, UserError
 from fastrcnn.system import distributed
@@ -20,13 +29,28 @@ RESULTS = ("last.pt", "best.pt", "metrics.json")
 
 
 @contextmanager
-def claimed_run_folder(config: Config, name: str, resume: bool) -> Iterator[Path]:
+def claimed_run_folder(settings: Config, config: str | Path, overrides: Overrides, resume: bool) -> Iterator[Path]:
     """The run's folder, locked against other runs, with all that is said copied to its log. Every rank enters.
 
-    Without `output_dir` it is the first free of runs/NAME, runs/NAME-2, ..., or the one of these to resume.
+    `settings` were loaded from `config` and `overrides`. Without `output_dir` the folder is the first free of
+    runs/NAME, runs/NAME-2, ..., or the one of these to resume.
     """
+
+    def claim() -> Path:
+        first, folder = Path("runs", Path(config).stem).absolute(), settings.output_dir
+        if resume and not folder:
+            folder = _run_to_resume(first, settings, users_own_keys(config, overrides))
+        folder = stack.enter_context(_locked(folder, first))
+        _refuse_overwriting(folder, resume)
+        for leftover in folder.glob(".*.partial"):  # from a kill during a save
+            leftover.unlink()
+        stack.enter_context(_logging_to(folder / "train.log"))
+        if not (folder / "config.yaml").exists():  # so that --resume finds the run, however early it is killed
+            write_text(folder / "config.yaml", as_yaml(override(settings, {"output_dir": folder})))
+        return folder
+
     with ExitStack() as stack:
-        yield distributed.on_first_rank(lambda: stack.enter_context(_claimed(config, name, resume)))
+        yield distributed.on_first_rank(claim)
 
 
 def report_folder(checkpoint: Path) -> Path:
@@ -36,9 +60,8 @@ def report_folder(checkpoint: Path) -> Path:
 
 
 @contextmanager
-def _claimed(config: Config, name: str, resume: bool) -> Iterator[Path]:
-    first = Path("runs", name).absolute()
-    folder = config.output_dir or (_run_to_resume(first, config) if resume else None)
+def _locked(folder: Path | None, first: Path) -> Iterator[Path]:
+    """`folder`, or else a new one numbered after `first`. A run that fails before it trains leaves nothing there."""
     if folder and folder.exists() and not folder.is_dir():
         raise UserError(f"output_dir {folder} is a file. Choose a folder.")
     new_folders = [path for path in (folder or first).parents if not path.exists()]
@@ -46,25 +69,25 @@ def _claimed(config: Config, name: str, resume: bool) -> Iterator[Path]:
         folder = folder or _make_numbered(first)
         new_folders.insert(0, folder)
     folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
     new_files = [folder / name for name in ("config.yaml", "train.log", ".lock") if not (folder / name).exists()]
     try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
+        lock.acquire(blocking=False)
     except Timeout:
         raise UserError(f"Another run is writing to {folder}. Wait for it, or choose another output_dir.") from None
-    with lock:
-        try:
-            _refuse_overwriting(folder, resume)
-            for leftover in folder.glob(".*.partial"):  # from a kill during a save
-                leftover.unlink()
-            with _logging_to(folder / "train.log"):
-                if not (folder / "config.yaml").exists():  # by which --resume finds it, however early it is killed
-                    write_text(folder / "config.yaml", as_yaml(config))
-                yield folder
-        except Exception:
-            if not any((folder / name).exists() for name in RESULTS) and not any(folder.glob("*tfevents*")):
-                lock.lock.release()  # Windows can't remove an open file
-                _remove(new_files, new_folders)
-            raise
+    try:
+        yield folder
+    except Exception:
+        if not _has_results(folder) and not any(folder.glob("*tfevents*")):
+            lock.release()  # Windows can't remove an open file
+            _remove(new_files, new_folders)
+        raise
+    finally:
+        lock.release()
+
+
+def _has_results(folder: Path) -> bool:
+    return any((folder / name).exists() for name in RESULTS)
 
 
 def _remove(files: list[Path], folders: list[Path]) -> None:
@@ -90,30 +113,42 @@ def _make_numbered(first: Path) -> Path:
     return folder
 
 
-def _run_to_resume(first: Path, config: Config) -> Path | None:
-    """The only run, or the last with these settings, or else the last that differs only in its length."""
+def _run_to_resume(first: Path, config: Config, own_keys: set[str]) -> Path | None:
+    """The only run, or else the latest of those that are most like `config`."""
+    folders = _existing(first)
+    started = [folder for folder in folders if (folder / "config.yaml").exists()]
+    if len(started) <= 1:
+        return next(iter(started or folders), None)
+    stored: dict[Path, Config] = {}
+    for folder in started:
+        with suppress(UserError):  # one that was edited must not hide the others
+            stored[folder] = override(load_config(folder / "config.yaml"), {"output_dir": config.output_dir})
+    given = {key for key, value in flatten(as_plain_data(config)).items() if value != "auto"}
+    changes = {folder: given.intersection(changed_keys(old, config)) for folder, old in stored.items()}
+    for allowed in (set(), {"train.steps"}):
+        if alike := [folder for folder in stored if changes[folder] <= allowed]:
+            return alike[0]
+    # Another version has other defaults. Then the user's own settings must point to runs of one kind.
+    for compared in (own_keys, own_keys - {"train.steps"}):
+        alike = [folder for folder in stored if changes[folder].isdisjoint(compared)]
+        if alike and all(stored[folder] == stored[alike[0]] for folder in alike):
+            return alike[0]
+    lines = [f"  {folder} differs in {', '.join(sorted(keys)[:5])}" for folder, keys in changes.items()]
+    raise UserError("\n".join(["No run has these settings. Pick the one to resume with output_dir=FOLDER.", *lines]))
+
+
+def _existing(first: Path) -> list[Path]:
+    """The numbered folders, latest first. Some may have been removed."""
     numbered = {1: first}
     for folder in first.parent.glob("*-*"):
         name, _, number = folder.name.rpartition("-")
         if name == first.name and number.isdecimal():
             numbered[int(number)] = folder
-    folders = [numbered[number] for number in sorted(numbered, reverse=True) if numbered[number].is_dir()]
-    started = [folder for folder in folders if (folder / "config.yaml").exists()]
-    if len(started) <= 1:
-        return next(iter(started or folders), None)
-    given = {key for key, value in flatten(as_plain_data(config)).items() if value != "auto" and key != "output_dir"}
-    changes = {
-        folder: given.intersection(changed_keys(load_config(folder / "config.yaml"), config)) for folder in started
-    }
-    for allowed in (set(), {"train.steps"}):
-        for folder in started:
-            if changes[folder] <= allowed:
-                return folder
-    raise UserError(f"None of {first} to {started[0].name} has these settings. Pick one: output_dir=FOLDER")
+    return [folder for _, folder in sorted(numbered.items(), reverse=True) if folder.is_dir()]
 
 
 def _refuse_overwriting(folder: Path, resume: bool) -> None:
-    if not resume and any((folder / name).exists() for name in RESULTS):
+    if not resume and _has_results(folder):
         raise UserError(f"{folder} already holds a run. Add --resume to go on with it, or choose another output_dir.")
     if (folder / "config.yaml").exists() and not any((folder / name).exists() for name in ("train.log", "last.pt")):
         raise UserError(f"The run would overwrite {folder / 'config.yaml'}. Choose another output_dir.")

@@ -35,7 +35,7 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
     """
     settings = load_training_config(config, overrides)
     runtime = choose_runtime(settings.device, settings.precision)
-    with distributed.process_group(runtime.device), claimed_run_folder(settings, Path(config).stem, resume) as folder:
+    with distributed.process_group(runtime.device), claimed_run_folder(settings, config, overrides, resume) as folder:
         last = folder / "last.pt"
         held_digests = read_checkpoint(last)["held_out"] if last.exists() else ()
         with distributed.first_rank_first():  # the others then find the images' metadata in the cache

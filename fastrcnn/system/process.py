@@ -1,0 +1,30 @@
+"""Settings of the whole process. Only the command line makes them: a library has no say in its host's."""
+
+import ctypes
+import io
+import platform
+import sys
+import threading
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+
+
+def set_up_process() -> None:
+    keep_freed_memory()
+    threading.excepthook = _report_thread_error
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class name may be beyond the terminal's encoding
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the kernel, which then has to zero them again on every step."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**30)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def _report_thread_error(error: threading.ExceptHookArgs) -> None:
+    """TensorBoard raises its thread's error again in the main thread, where a full disk gets one message."""
+    from_tensorboard = type(error.thread).__module__.startswith("tensorboard.")
+    if not (from_tensorboard and isinstance(error.exc_value, OSError)):
+        threading.__excepthook__(error)
