@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from fastrcnn.config.paths import GENERATED_SHAPES
 from fastrcnn.config.schema import Config, SourceConfig
 from fastrcnn.data.formats.raw import Role, Source
-from fastrcnn.data.holding_out import hold_out, shared_images
+from fastrcnn.data.holding_out import hold_out, hold_out_again, seen_in_training
+from fastrcnn.data.near_copies import fingerprints
 from fastrcnn.data.sets import read_set
 from fastrcnn.data.shapes import generate_shapes
 from fastrcnn.errors import UserError
@@ -45,23 +46,18 @@ def read_splits(config: Config, classes: Sequence[str] | None = None, held_diges
     if any(problem.fatal for problem in problems):
         return Splits(whole, whole, None, val or replace(whole, images=[]), problems)
     if val is None or config.train.patience:
-        train, held_out = _hold_out(config, whole, set(held_digests))
+        if held_digests:
+            train, held_out = hold_out_again(whole, held_digests)
+        else:
+            train, held_out = hold_out(whole, config.data.held_out_fraction, config.seed)
+        known = set(problems)
+        problems += [problem for problem in train.problems if problem not in known]
         if not any(len(image.boxes) for image in train.images):
             raise UserError("Every image with an object was held out of data.train. Add images, or set data.val.")
     val = val or held_out
     assert val
-    return Splits(whole, train, held_out, val, problems + shared_images(train, val))
+    return Splits(whole, train, held_out, val, problems + seen_in_training(val, fingerprints(train.images)))
 
 
 def describe(labelled: LabelledSet) -> str:
     return f"{len(labelled.images):,} images, {sum(len(image.boxes) for image in labelled.images):,} boxes"
-
-
-def _hold_out(config: Config, whole: LabelledSet, digests: set[str]) -> tuple[LabelledSet, LabelledSet]:
-    if not digests:
-        return hold_out(whole, config.data.held_out_fraction, config.seed)
-    held = [image for image in whole.images if image.digest in digests]
-    if not held:
-        raise UserError("None of the images that the checkpoint held out is in data.train any more. Set data.val.")
-    rest = [image for image in whole.images if image.digest not in digests]
-    return replace(whole, images=rest), replace(whole, images=held)

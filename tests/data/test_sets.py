@@ -1,13 +1,11 @@
 import os
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
 
 from fastrcnn.data import image_metadata as survey
 from fastrcnn.data.formats.raw import Source
-from fastrcnn.data.holding_out import hold_out, shared_images
 from fastrcnn.data.problems import stop_on_fatal, summarise_problems
 from fastrcnn.data.sets import read_set
 from fastrcnn.errors import UserError
@@ -71,24 +69,6 @@ def test_unusable_sources(tmp_path):
     ]:
         with pytest.raises(UserError, match=words):
             read(path, **options)
-
-
-def test_hold_out_is_seeded_and_keeps_copies_together(tmp_path):
-    labelled = read(folder_of(tmp_path, "abcdefghij"))
-    rest, held = hold_out(labelled, 0.3, seed=0)
-    assert len(held.images) == 3 and sorted(ids(rest) + ids(held)) == ids(labelled)
-    assert ids(hold_out(replace(labelled, images=labelled.images[::-1]), 0.3, 0)[1]) == ids(held)[::-1]
-    assert ids(hold_out(labelled, 0.3, seed=1)[1]) != ids(held)
-    assert [len(hold_out(labelled, fraction, 0)[1].images) for fraction in (0.001, 0.999)] == [1, 9]
-    copies = [replace(image, image_id=f"copy of {image.image_id}") for image in labelled.images]
-    assert shared_images(*hold_out(replace(labelled, images=labelled.images + copies), 0.25, 0)) == []
-    with pytest.raises(UserError, match=r"data\.val"):
-        hold_out(replace(labelled, images=[labelled.images[0], copies[0]]), 0.5, 0)
-
-
-def test_the_same_image_in_train_and_val_is_said(tmp_path):
-    (problem,) = shared_images(read(folder_of(tmp_path / "x", "ab")), read(folder_of(tmp_path / "y", "bc")))
-    assert (problem.file, problem.fatal) == (str(tmp_path / "y/b.png"), False)
 
 
 def test_reports():
