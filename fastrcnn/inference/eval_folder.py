@@ -13,7 +13,7 @@ CONTENTS = ("metrics.json", "coco_results.json", "report.html", "voc_results")
 
 
 def check_eval_folder(path: Path) -> OutputFolder:
-    return OutputFolder(path, "eval", CONTENTS, is_own=lambda file: _is_in_whole_output(file, path))
+    return OutputFolder(path, "eval", CONTENTS, is_own=lambda file: _is_ours(file, path))
 
 
 def write_eval_folder(folder: OutputFolder, result: Validation, title: str) -> None:
@@ -25,7 +25,10 @@ def write_eval_folder(folder: OutputFolder, result: Validation, title: str) -> N
     say(f"Report: {folder.path / 'report.html'} (the results files are beside it)")
 
 
-def _is_in_whole_output(file: Path, folder: Path) -> bool:
-    """Without a manifest, only all the parts together tell that `eval` wrote them."""
-    is_whole = all((folder / name).exists() for name in CONTENTS) and "voc07_map" in json_keys(folder / "metrics.json")
+def _is_ours(file: Path, folder: Path) -> bool:
+    """For a folder without a manifest. Results may be any detector's, unless all the other parts are there too."""
+    has_metrics = "voc07_map" in json_keys(folder / "metrics.json")
+    if file == folder / "metrics.json":  # which --json writes too
+        return has_metrics
+    is_whole = has_metrics and all((folder / name).exists() for name in CONTENTS)
     return is_whole and (file.parent == folder or file.match("comp4_det_test_*.txt"))

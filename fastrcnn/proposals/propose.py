@@ -1,5 +1,6 @@
 """`fastrcnn propose`: proposals for image files, as one `.npz`."""
 
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from fastrcnn.errors import UserError
 from fastrcnn.proposals.files import write_npz
 from fastrcnn.proposals.sources import Proposals
 from fastrcnn.system.console import progress, say
+from fastrcnn.system.outputs import check_output
 from fastrcnn.system.threads import map_ahead
 
 
@@ -18,11 +20,22 @@ def propose(inputs: Sequence[Path], out: Path, overrides: Overrides = ()) -> Non
         raise UserError("`propose` has no labels, so it takes neither proposals.method=file nor `auto` settings.")
     if out.suffix != ".npz":
         raise UserError(f"--out {out} must end in .npz.")
+    target = check_output(out, "propose", _is_our_archive)
     by_stem: dict[str, Path] = {}
     for path in find_images(inputs):
         if by_stem.setdefault(path.stem, path) != path:
             raise UserError(f"{by_stem[path.stem]} and {path} would share the key `{path.stem}`. Rename one of them.")
     proposals = Proposals(config)
     boxes = map_ahead(lambda path: proposals.of_pixels(load_image(path)), by_stem.values())
-    write_npz(out, zip(by_stem, progress(boxes, "Proposals", len(by_stem)), strict=True))
+    write_npz(target, zip(by_stem, progress(boxes, "Proposals", len(by_stem)), strict=True))
     say(f"Wrote proposals for {len(by_stem):,} images to {out}")
+
+
+def _is_our_archive(path: Path) -> bool:
+    """NumPy gives each array's header an extra field, and other zip tools give it a date. `write_npz` does neither."""
+    with zipfile.ZipFile(path) as archive, path.open("rb") as file:
+        has_extra_field = file.read(30)[28:] != bytes(2)  # its length ends the first header
+        return not has_extra_field and all(
+            member.filename.endswith(".npy") and member.date_time == (1980, 1, 1, 0, 0, 0)
+            for member in archive.infolist()
+        )

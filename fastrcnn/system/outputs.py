@@ -6,6 +6,7 @@ A file is known by its content, and a folder's files by a manifest in it, so bot
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -67,6 +68,7 @@ class OutputFolder:
     ) -> None:
         self.path, self._command = path, command
         self._manifest = path / f".fastrcnn-{command}.jsonl"
+        self._staging_prefix = f".fastrcnn-{command}-"
         self._written: dict[str, str] = {}
         _refuse_unwritable(path)
         for pattern in patterns:
@@ -94,7 +96,7 @@ class OutputFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         if not self._written:
             write_text(self._manifest, _manifest_lines(self._earlier))
-        with TemporaryDirectory(".partial", ".", self.path) as temporary:
+        with TemporaryDirectory(prefix=self._staging_prefix, dir=self.path) as temporary:
             staging = Path(temporary)
             yield staging
             added = {file.relative_to(staging).as_posix(): _digest(file) for file in _files_at(staging)}
@@ -115,6 +117,8 @@ class OutputFolder:
                 for parent in Path(name).parents[:-1]:
                     if not any((self.path / parent).iterdir()):
                         (self.path / parent).rmdir()
+        for leftover in self.path.glob(f"{self._staging_prefix}*"):  # from a kill
+            shutil.rmtree(leftover, ignore_errors=True)
         write_text(self._manifest, _manifest_lines(self._written))
 
     def _is_unchanged(self, name: str) -> bool:

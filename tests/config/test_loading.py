@@ -1,10 +1,11 @@
+import zipfile
 from pathlib import Path
 
 import pytest
 
 from fastrcnn.config.loading import as_yaml, load_config, load_training_config, override
 from fastrcnn.errors import UserError
-from tests.data.writers import write
+from tests.data.writers import picture, write
 
 
 def test_children_win_over_parents_and_overrides_over_both(tmp_path):
@@ -57,6 +58,40 @@ def test_an_image_folder_adds_to_a_source_but_does_not_outlive_it():
     assert override(config, ["data.val.images=/other"]).data.val[0].path == Path("/a.json")
     assert override(config, ["data.val=/b.json"]).data.val[0].images is None
     assert override(config, ["data.val=null"]).data.val is None
+
+
+@pytest.mark.parametrize("split", ["train", "val"])
+@pytest.mark.parametrize("new", ["=/b.json", "={path: /b.json}", ".path=/b.json", "=[{path: /b.json}]"])
+def test_a_replaced_source_keeps_nothing_of_the_old_one(tmp_path, split, new):
+    old = "{path: /a.yaml, images: /old, format: yolo, split: test}"
+    parent = write(tmp_path / "parent.yaml", f"data.{split}: {old}")
+    change = f"data.{split}{new}"
+    child = write(tmp_path / "child.yaml", f"extends: parent.yaml\n{change.replace('=', ': ')}")
+    clean = load_config(write(tmp_path / "clean.yaml", f"data.{split}: /b.json"))
+    assert load_config(child) == load_config(parent, [change]) == override(load_config(parent), [change]) == clean
+    assert override({}, [f"data.{split}={old}", change]) == clean
+
+
+@pytest.mark.parametrize("path", ["data.val=/b.json", "data.val.path=/b.json", "data.val=[/b.json]"])
+def test_a_new_sources_images_may_come_before_or_after_its_path(path):
+    old = load_config("custom", ["data.val=/a.json"])
+    for overrides in ([path, "data.val.images=/new"], ["data.val.images=/new", path]):
+        (source,) = override(old, overrides).data.val
+        assert (source.path, source.images) == (Path("/b.json"), Path("/new"))
+
+
+def test_another_kind_of_file_is_named_for_what_it_is(tmp_path):
+    with zipfile.ZipFile(tmp_path / "weights", "w") as archive:
+        archive.writestr("archive/data.pkl", bytes(2 << 20))
+    kinds = {
+        tmp_path / "weights": "is a checkpoint",
+        Path(__file__).parents[1] / "fixtures/format1.pt": "is a checkpoint",
+        picture(tmp_path / "photo.jpg"): "image/jpeg",
+        write(tmp_path / "data.yaml", "train: images\nnames: [cat]"): "is a data set",
+    }
+    for path, kind in kinds.items():
+        with pytest.raises(UserError, match=kind):
+            load_config(path)
 
 
 @pytest.mark.parametrize(

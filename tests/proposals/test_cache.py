@@ -50,7 +50,16 @@ def test_racing_writers_leave_whole_entries(cache):
     assert sum(path.is_file() for path in cache.folder.rglob("*")) == 50
 
 
-def test_an_unwritable_cache_names_the_variable(cache, tmp_path):
-    (tmp_path / "proposals").touch()
-    with pytest.raises(UserError, match="FASTRCNN_CACHE"):
+def test_a_read_only_cache_is_read_and_new_entries_last_for_the_process(cache):
+    cache.get("ab12", lambda: BOXES)
+    (cache.folder / "cd").touch()  # permissions don't stop root, but nobody can write below a file
+    compute = Mock(return_value=BOXES + 1)
+    for digest, boxes in [("cd34", BOXES + 1), ("cd34", BOXES + 1), ("ab12", BOXES)]:
+        np.testing.assert_array_equal(cache.get(digest, compute), boxes)
+    assert compute.call_count == 1
+
+
+def test_with_nowhere_to_write_the_variable_is_named(cache, monkeypatch):
+    monkeypatch.setattr("fastrcnn.proposals.cache.atomic_write", Mock(side_effect=OSError(28, "No space left")))
+    with pytest.raises(UserError, match=r"No space left.*FASTRCNN_CACHE"):
         cache.get("ab12", lambda: BOXES)

@@ -1,0 +1,56 @@
+from math import inf, nan
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import pytest
+import torch
+
+from fastrcnn.errors import UserError
+from fastrcnn.training.monitor import Monitor
+
+
+def follow(losses, every=1, **options):
+    monitor = Monitor(len(losses), lambda done: 0.5, Mock(), **options)
+    for step, loss in enumerate(losses, 1):
+        monitor.record(step, [Path(f"{step}.jpg")], {"loss": torch.tensor(float(loss))}, [torch.zeros(1)])
+        if step % every == 0:
+            monitor.report()
+    return [call.args[1]["loss"] for call in monitor.curves.add_training.call_args_list]
+
+
+@pytest.mark.parametrize("every", [1, 4])
+@pytest.mark.parametrize("loss", [nan, inf, 1e18, 5000])
+def test_a_divergence_names_its_step_images_and_lr(loss, every):
+    with pytest.raises(UserError, match=r"step 3, with lr 0\.5, on 3\.jpg"):
+        follow([2, 1, loss, 1], every)
+
+
+@pytest.mark.parametrize("losses", [[0.001, 80, 0.25], [3000, 9000, 200]])
+def test_a_spike_and_a_loss_that_starts_high_are_no_divergence(losses):
+    assert follow(losses) == pytest.approx(losses)
+
+
+def test_overflows_that_the_scaler_skipped_end_a_run_only_if_they_go_on():
+    assert follow([inf, 2, nan, 4] * 4, every=4, skips_overflows=True) == [3] * 4
+    assert follow([2, inf, 4], skips_overflows=True) == [2, 4]
+    with pytest.raises(UserError, match="diverged"):
+        follow([2] + [nan] * 20, skips_overflows=True)
+
+
+def test_the_eta_is_within_a_third_after_a_minute_of_uneven_steps(monkeypatch):
+    durations = [20] + [0.2, 0.2, 0.2, 1.4] * 250  # the first step compiles kernels
+    clock, lines = SimpleNamespace(now=0), []
+    monkeypatch.setattr("fastrcnn.training.monitor.time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr("fastrcnn.training.monitor.say", lambda line: lines.append((clock.now, line)))
+    monitor = Monitor(len(durations), lambda done: 0.5, Mock())
+    monitor.reserve_seconds = 300
+    for step, seconds in enumerate(durations, 1):
+        clock.now += seconds
+        monitor.record(step, [], {"loss": torch.tensor(1.0)}, [torch.zeros(1)])
+        monitor.report()
+    later = [(moment, line) for moment, line in lines if moment > 60]
+    assert len(later) > 30
+    for moment, line in later:
+        hours, minutes, seconds = map(int, line.split("ETA ")[1].split(":"))
+        assert 3600 * hours + 60 * minutes + seconds == pytest.approx(sum(durations) + 300 - moment, rel=1 / 3)
