@@ -7,11 +7,17 @@ Shape letters: G labelled objects, N proposals, R regions of interest (RoIs), D 
 background, C channels, H and W height and width, F the width of a feature vector.
 """
 
-from dataclasses import dataclass, field
+import io
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL.Image import Image
+
+from fastrcnn.errors import UserError
 
 Boxes = NDArray[np.float32]  # (N, 4)
 
@@ -64,17 +70,54 @@ class LabelledSet:
     problems: list[Problem] = field(default_factory=list)
 
 
+class Detection(NamedTuple):
+    """One found object."""
+
+    name: str
+    score: float
+    box: list[float]
+
+
 @dataclass(frozen=True)
 class Detections:
-    """What a detector found in one image, best first."""
+    """What a detector found in one image, best first. A mask, a slice or a list of positions selects some of them."""
 
     boxes: Boxes  # (D, 4)
     scores: NDArray[np.floating]  # (D,) in [0, 1]
     labels: NDArray[np.int64]  # (D,) in 1..K
-    classes: tuple[str, ...]
+    classes: tuple[str, ...] = field(repr=False)
+    _: KW_ONLY
+    path: Path | None = None  # of the image or video
+    frame: int | None = None  # from 0, in a video or a file of several pages
+    time: float | None = None  # seconds into a video
+    painter: Callable[["Detections"], Image] | None = field(default=None, repr=False)  # draws them on their image
+    drawn_from: float = field(default=0, repr=False)  # the lowest score drawn; a selection is drawn whole
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def __iter__(self) -> Iterator[Detection]:
+        return map(Detection, self.names, self.scores.tolist(), self.boxes.tolist())
+
+    @overload
+    def __getitem__(self, key: int) -> Detection: ...
+    @overload
+    def __getitem__(self, key: slice | Sequence[int] | NDArray) -> "Detections": ...
+    def __getitem__(self, key: int | slice | Sequence[int] | NDArray) -> "Detection | Detections":
+        chosen = np.arange(len(self))[key]
+        if chosen.ndim == 0:
+            (detection,) = self[chosen[None]]
+            return detection
+        return Detections(
+            self.boxes[chosen],
+            self.scores[chosen],
+            self.labels[chosen],
+            self.classes,
+            path=self.path,
+            frame=self.frame,
+            time=self.time,
+            painter=self.painter,
+        )
 
     @property
     def names(self) -> list[str]:
@@ -83,5 +126,24 @@ class Detections:
 
     def above(self, threshold: float) -> "Detections":
         """The detections that score at least `threshold`."""
-        keep = self.scores >= threshold
-        return Detections(self.boxes[keep], self.scores[keep], self.labels[keep], self.classes)
+        return self[self.scores >= threshold]
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        """One for each detection, as in `detections.json`."""
+        origin = {"image": self.path and str(self.path), "frame": self.frame, "time": self.time}
+        known = {key: value for key, value in origin.items() if value is not None}
+        return [known | {"label": name, "score": score, "box": box} for name, score, box in self]
+
+    def draw(self) -> Image:
+        """The image with the boxes on it."""
+        if self.painter is None:
+            raise UserError("These detections have no image to be drawn on. Those from `Detector.predict` do.")
+        return self.painter(self.above(self.drawn_from))
+
+    def _repr_jpeg_(self) -> bytes | None:
+        """What a notebook shows."""
+        if self.painter is None:
+            return None
+        jpeg = io.BytesIO()
+        self.draw().save(jpeg, "JPEG", quality=90, subsampling=0)
+        return jpeg.getvalue()

@@ -3,21 +3,24 @@ from typing import Annotated
 
 import typer
 
-from fastrcnn.commands.arguments import CheckpointPath, Images, split_settings
-from fastrcnn.errors import UserError
+from fastrcnn.commands.arguments import split_settings
+from fastrcnn.errors import Stopped
+
+THRESHOLD_HELP = "The lowest score kept. Default: 0.05 in the JSON, and elsewhere the one with the best F1."
 
 
 def predict(
-    checkpoint: CheckpointPath,
-    images: Images,
-    out: Annotated[Path, typer.Option(help="The folder for detections.json and the drawn images.")],
-    threshold: Annotated[
-        float | None, typer.Option(min=0, max=1, help="The lowest score kept. Default: 0.05 in the JSON, 0.5 drawn.")
-    ] = None,
+    model: Annotated[Path, typer.Argument(help="A checkpoint, such as a run folder's best.pt, or an .onnx file.")],
+    inputs: Annotated[list[str], typer.Argument(help="Images, videos or folders, and any KEY=VALUE settings.")],
+    out: Annotated[Path, typer.Option(help="The folder for detections.json, counts.csv and the drawings.")],
+    threshold: Annotated[float | None, typer.Option(min=0, max=1, help=THRESHOLD_HELP)] = None,
 ) -> None:
-    """Detect objects in images."""
+    """Detect objects in images and videos."""
     from fastrcnn.inference.predict import predict
 
-    paths, overrides = split_settings(images)
-    if unreadable := predict(checkpoint, paths, out, threshold, overrides):
-        raise UserError(f"{len(unreadable)} image(s) could not be read, such as {unreadable[0]}. The rest are done.")
+    paths, overrides = split_settings(inputs)
+    try:
+        predict(model, paths, out, threshold, overrides)
+    except Stopped as stop:
+        typer.echo(stop, err=True)
+        raise typer.Exit(stop.exit_status) from None

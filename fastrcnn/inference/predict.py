@@ -1,86 +1,118 @@
-"""`fastrcnn predict`: boxes on new images, as JSON and drawn."""
+"""`fastrcnn predict`: boxes on new images and videos, as JSON, counted and drawn."""
 
 import json
+import signal
 from collections.abc import Iterator, Sequence
-from itertools import count
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-from PIL import Image
 
 from fastrcnn.config.loading import Overrides
-from fastrcnn.data.images import find_images, load_image
-from fastrcnn.errors import UserError
+from fastrcnn.data.video import estimate_frames, is_video
+from fastrcnn.errors import Stopped, UserError
 from fastrcnn.inference.detector import Detector
-from fastrcnn.reporting.drawing import draw_detections
-from fastrcnn.structures import Boxes, Detections
+from fastrcnn.inference.drawn_files import DrawnFiles
+from fastrcnn.inference.frames import Frame, Unreadable, read_frames
+from fastrcnn.inference.inputs import COUNTS, DETECTIONS, DRAWN_PHOTO, DRAWN_VIDEO, find_inputs
+from fastrcnn.inference.result_tables import ResultTables
 from fastrcnn.system.console import progress, say
-from fastrcnn.system.storage import atomic_write
-from fastrcnn.system.threads import core_count, map_ahead
-
-DRAWN_SUFFIX = ".boxes.jpg"
-DRAWN_THRESHOLD = 0.5
-DRAWN_SIDE = 2000
-IMAGES_AT_ONCE = 2  # a core
+from fastrcnn.system.outputs import OutputFolder
 
 
 def predict(
     checkpoint: Path, inputs: Sequence[Path], out: Path, threshold: float | None = None, overrides: Overrides = ()
-) -> list[Path]:
-    """Write `detections.json` and the drawn images to `out`, and return the images that could not be read."""
-    paths = [path for path in find_images(inputs) if not _is_our_drawing(path, out)]
+) -> None:
+    """Write the results to `out`. Whatever goes wrong is raised only after all that was found is saved."""
+    paths = find_inputs(inputs)
+    patterns = [DETECTIONS, COUNTS, f"*{DRAWN_PHOTO}", f"*{DRAWN_VIDEO}"]
+    folder = OutputFolder(out, "predict", patterns, [checkpoint, *paths], _is_unlisted_output)
     detector = Detector.load(checkpoint, overrides)
     if hasattr(detector, "config") and detector.config.proposals.method == "file":
         say("Note: this detector was trained on imported proposals. New images get selective search's.")
-    drawn = DRAWN_THRESHOLD if threshold is None else threshold
-    unreadable, separator = [], "\n"
-    with atomic_write(out / "detections.json") as file:
-        file.write(b"[")
-        work = zip(paths, _drawing_names(paths), _loaded(detector, paths), strict=True)
-        for path, name, loaded in progress(work, "Detecting", len(paths)):
-            if isinstance(loaded, UserError):
-                say(f"Skipped: {loaded}")
-                unreadable.append(path)
-                continue
-            image, detections = loaded[0], detector.predict(*loaded, threshold=threshold)
-            for record in _records(path, detections):
-                file.write((separator + json.dumps(record)).encode())
-                separator = ",\n"
-            side = DRAWN_SIDE if max(image.size) > DRAWN_SIDE else None
-            draw_detections(image, detections.above(drawn), longest_side=side).save(out / name, quality=90)
-        file.write(b"\n]\n")
-    say(f"Wrote {out / 'detections.json'} and {len(paths) - len(unreadable):,} drawn images beside it.")
-    return unreadable
+
+    job = _Job(detector, paths, threshold)
+    with _noted_signals() as signals:
+        with (
+            folder.adding() as staging,
+            ResultTables(staging, detector.classes) as tables,
+            DrawnFiles(folder) as drawings,
+        ):
+            job.run(tables, drawings, signals)
+        folder.remove_stale()
+
+    say(f"Found {job.objects:,} object(s) scoring {job.threshold:.2f} or more in {job.frames:,} image(s) or frame(s).")
+    say(f"Wrote {out / DETECTIONS}, with {COUNTS} and the drawings beside it.")
+    if job.failure:
+        raise job.failure
+    if job.unfinished:
+        raise Stopped(signals[0], f"Stopped. {COUNTS} lists the {len(job.unfinished):,} file(s) not finished.")
+    for what, files in (("read", job.unreadable), ("drawn", drawings.failed)):
+        if files:
+            raise UserError(f"{len(files):,} file(s) could not be {what}, such as {files[0]}. The rest are done.")
 
 
-def _loaded(detector: Detector, paths: Sequence[Path]) -> Iterator[tuple[Image.Image, Boxes | None] | UserError]:
-    def load(path: Path) -> tuple[Image.Image, Boxes | None] | UserError:
+class _Job:
+    """One pass over the inputs, and how far it got."""
+
+    def __init__(self, detector: Detector, paths: list[Path], threshold: float | None) -> None:
+        self.detector, self.paths = detector, paths
+        self.threshold = detector.threshold if threshold is None else threshold
+        self.lowest_reported = detector.lowest_score if threshold is None else threshold
+        self.frames = self.objects = 0
+        self.unreadable: list[Path] = []
+        self.unfinished: list[Path] = []
+        self.failure: Exception | None = None
+
+    def run(self, tables: ResultTables, drawings: DrawnFiles, signals: list[int]) -> None:
+        results = self.detector.detect_each(read_frames(self.paths), self.lowest_reported)
+        total = sum(estimate_frames(path) if is_video(path) else 1 for path in self.paths)
+        last: Frame | Unreadable | None = None
         try:
-            image = load_image(path)
-        except UserError as error:
-            return error
-        return image, detector.propose(image) if detector.backend.searches else None
+            for result in progress(results, "Detecting", total):
+                if isinstance(result, Unreadable):
+                    last = result
+                    say(f"Skipped: {result.error}")
+                    tables.add_skipped(result.path, "unreadable")
+                    self.unreadable.append(result.path)
+                else:
+                    last, found = result
+                    counted = found.above(self.threshold)
+                    tables.add(found, counted)
+                    drawings.add(last, counted)
+                    self.frames += 1
+                    self.objects += len(counted)
+                if signals:
+                    break
+            else:
+                return
+        except Exception as error:  # such as running out of memory on one image
+            if last is None:  # nothing to keep, so the earlier output stays
+                raise
+            self.failure = error
+        self.unfinished = self._paths_after(last)
+        for path in self.unfinished:
+            tables.add_skipped(path, "not finished")
 
-    # A group at a time, so that the search and the network each get all the cores instead of stalling one another.
-    size = IMAGES_AT_ONCE * core_count()
-    for start in range(0, len(paths), size):
-        yield from list(map_ahead(load, paths[start : start + size]))
+    def _paths_after(self, last: Frame | Unreadable) -> list[Path]:
+        assert last.path is not None
+        may_have_more = isinstance(last, Frame) and last.number is not None
+        return self.paths[self.paths.index(last.path) + (0 if may_have_more else 1) :]
 
 
-def _records(path: Path, detections: Detections) -> Iterator[dict[str, Any]]:
-    for name, score, box in zip(detections.names, detections.scores.tolist(), detections.boxes.tolist(), strict=True):
-        yield {"image": str(path), "label": name, "score": score, "box": box}
+@contextmanager
+def _noted_signals() -> Iterator[list[int]]:
+    """`deferred_stop` would import torch, for its ranks to agree."""
+    received: list[int] = []
+    stops = (signal.SIGINT, signal.SIGTERM)
+    handlers = {stop: signal.signal(stop, lambda number, _: received.append(number)) for stop in stops}
+    try:
+        yield received
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
 
 
-def _drawing_names(paths: Sequence[Path]) -> Iterator[str]:
-    """`a.boxes.jpg`, then `a-2.boxes.jpg` for another `a`. Some file systems ignore case."""
-    taken: set[str] = set()
-    for path in paths:
-        names = (path.stem if number == 1 else f"{path.stem}-{number}" for number in count(1))
-        name = next(name for name in names if name.casefold() not in taken)
-        taken.add(name.casefold())
-        yield name + DRAWN_SUFFIX
-
-
-def _is_our_drawing(path: Path, out: Path) -> bool:
-    return path.name.endswith(DRAWN_SUFFIX) and path.parent.resolve() == out.resolve()
+def _is_unlisted_output(file: Path) -> bool:
+    """Version 0.1 kept no list of what it wrote: only its JSON, with photos drawn beside it."""
+    rows = json.loads(file.with_name(DETECTIONS).read_bytes())
+    is_ours = isinstance(rows, list) and all(row.keys() == {"image", "label", "score", "box"} for row in rows)
+    return is_ours and (file.name == DETECTIONS or file.name.endswith(DRAWN_PHOTO))

@@ -2,6 +2,7 @@
 
 import colorsys
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,15 +11,14 @@ from PIL import Image, ImageDraw, ImageOps
 
 from fastrcnn.data.images import load_image
 from fastrcnn.reporting.fonts import font_for
+from fastrcnn.reporting.pen import INK, WHITE, Colour, Pen
 from fastrcnn.structures import Annotations, Boxes, Detections, LabelledSet
 from fastrcnn.system.threads import map_ahead
 
-Colour = tuple[int, int, int]
-Rectangle = tuple[float, float, float, float]
-
 NO_CLASS = 0
-WHITE, INK = (255, 255, 255), (24, 26, 32)
+CROWD = 60  # among more boxes than this, even the captions that fit are clutter
 GOLDEN_TURN = 0.381966  # hues this far apart stay distinct however many follow
+RESULT_SIDE = 2000
 TILE_SIDE, TILE_GAP, TILE_TITLE = 400, 8, 22
 
 
@@ -37,42 +37,58 @@ def draw_boxes(
     labels: NDArray[np.int64] | Sequence[int],
     *,
     longest_side: int | None = None,
+    classes: Sequence[str] = (),
+    steady: bool = False,
 ) -> Image.Image:
-    """Boxes in their classes' colours, the first on top. Label 0 is dashed white, and an empty caption draws no tag.
+    """Boxes in their classes' colours, the first on top, and the captions that fit. Label 0 is dashed white.
 
     Boxes are in the pixels of `image`, which is scaled to `longest_side` first so that lines and text stay sharp.
+    With `classes`, a legend counts the boxes of each. It moves out of their way, unless it is `steady`, for video.
     """
-    canvas = image.convert("RGB")
-    if longest_side:
-        canvas = canvas.resize(_fitted(image.size, longest_side), Image.Resampling.BILINEAR, reducing_gap=2)
-    scale = np.tile(np.divide(canvas.size, image.size), 2)
-    pen = _Pen(canvas)
-    marks = list(zip((boxes * scale).tolist(), captions, [class_colour(int(label)) for label in labels], strict=True))
-    for box, _, colour in reversed(marks):
-        if colour == WHITE:
-            pen.dashed_box(box)
-        else:
-            pen.box(box, colour)
-    for box, caption, colour in marks:
-        pen.tag(box, caption, colour)
+    size = _fitted(image.size, longest_side) if longest_side else image.size
+    canvas = image if image.mode == "RGB" else image.convert("RGB")
+    canvas = canvas.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)  # a copy, at its own size too
+    pen = Pen(canvas, boxes * np.tile(np.divide(size, image.size), 2))
+    labels = [int(label) for label in labels]
+    if classes:
+        counts = Counter(label for label in labels if label != NO_CLASS)
+        shown = sorted(counts.items()) if steady else counts.most_common()
+        pen.legend([(f"{classes[label - 1]}: {count:,}", class_colour(label)) for label, count in shown], steady)
+    for index in reversed(range(len(labels))):
+        pen.outline(index, class_colour(labels[index]))
+    captioned = [index for index, caption in enumerate(captions) if caption.strip()]
+    if len(captioned) <= CROWD:
+        for index in captioned:
+            pen.caption(index, captions[index], class_colour(labels[index]))
     return canvas
 
 
 def draw_detections(
-    image: Image.Image, detections: Detections, truth: Annotations | None = None, longest_side: int | None = None
+    image: Image.Image,
+    detections: Detections,
+    truth: Annotations | None = None,
+    longest_side: int | None = None,
+    *,
+    steady: bool = False,
 ) -> Image.Image:
-    """Detections with their names and scores, and the labelled objects dashed in white.
+    """Detections with their names, scores and counts, and the labelled objects dashed in white.
 
     With `truth`, which knows the full size, `image` may be a reduced copy.
     """
     captions = [f"{name} {score:.2f}" for name, score in zip(detections.names, detections.scores, strict=True)]
-    boxes, labels = detections.boxes, detections.labels.tolist()
+    boxes, labels, classes = detections.boxes, detections.labels.tolist(), detections.classes
     if truth is not None:
         counted = ~truth.ignored
         boxes = _onto(image, truth, np.vstack([boxes, truth.boxes[counted]]))
-        captions += [detections.classes[label - 1] for label in truth.labels[counted]]
+        captions += [classes[label - 1] for label in truth.labels[counted]]
         labels += [NO_CLASS] * int(counted.sum())
-    return draw_boxes(image, boxes, captions, labels, longest_side=longest_side)
+    return draw_boxes(image, boxes, captions, labels, longest_side=longest_side, classes=classes, steady=steady)
+
+
+def draw_result(image: Image.Image, detections: Detections) -> Image.Image:
+    """As `predict` saves it: never enlarged, and small enough to open quickly."""
+    longest_side = min(RESULT_SIDE, max(image.size))
+    return draw_detections(image, detections, longest_side=longest_side, steady=detections.time is not None)
 
 
 def contact_sheet(labelled: LabelledSet, count: int = 24) -> Image.Image:
@@ -96,7 +112,7 @@ def load_reduced(truth: Annotations, longest_side: int) -> Image.Image:
 def _tile(truth: Annotations, classes: Sequence[str]) -> Image.Image:
     image = load_reduced(truth, TILE_SIDE)
     names, labels = [classes[label - 1] for label in truth.labels], np.where(truth.ignored, NO_CLASS, truth.labels)
-    drawn = draw_boxes(image, _onto(image, truth, truth.boxes), names, labels, longest_side=TILE_SIDE)
+    drawn = draw_boxes(image, _onto(image, truth, truth.boxes), names, labels, longest_side=TILE_SIDE, classes=classes)
     tile = ImageOps.expand(drawn, (0, TILE_TITLE, TILE_SIDE - drawn.width, 0), INK)
     ImageDraw.Draw(tile).text((0, 3), truth.path.name, WHITE, font_for(truth.path.name, 13))
     return tile
@@ -109,56 +125,3 @@ def _fitted(size: tuple[int, int], longest_side: int) -> tuple[int, int]:
 
 def _onto(image: Image.Image, truth: Annotations, boxes: Boxes) -> Boxes:
     return boxes * np.array([image.width / truth.width, image.height / truth.height] * 2, np.float32)
-
-
-class _Pen:
-    """Draws with lines and text in proportion to the canvas, and keeps tags from covering one another."""
-
-    def __init__(self, canvas: Image.Image) -> None:
-        self.draw, self.size = ImageDraw.Draw(canvas), canvas.size
-        side = math.sqrt(canvas.width * canvas.height)
-        self.line, self.text_size = math.ceil(side / 280), max(11, round(side / 42))
-        self.tags: list[Rectangle] = []
-
-    def box(self, box: Sequence[float], colour: Colour) -> None:
-        self.draw.rectangle(self._pixels(box), outline=colour, width=self.line)
-
-    def dashed_box(self, box: Sequence[float]) -> None:
-        x1, y1, x2, y2 = self._pixels(box)
-        self.draw.rectangle((x1, y1, x2, y2), outline=INK, width=self.line)  # shows the dashes on white too
-        dash, inset = 3 * self.line + 1, self.line - 1
-        for x in range(x1, x2, 2 * dash):
-            for y in (y1, y2 - inset):
-                self.draw.rectangle((x, y, min(x + dash, x2), y + inset), WHITE)
-        for y in range(y1, y2, 2 * dash):
-            for x in (x1, x2 - inset):
-                self.draw.rectangle((x, y, x + inset, min(y + dash, y2)), WHITE)
-
-    def tag(self, box: Sequence[float], caption: str, colour: Colour) -> None:
-        """A caption at a free corner of the box. Where none is free it is left out: the colour still tells."""
-        caption = " ".join(caption.split())
-        if not caption:
-            return
-        font, margin = font_for(caption, self.text_size), self.text_size // 4
-        width, height = round(font.getlength(caption)) + 2 * margin, self.text_size + 2 * margin
-        place = self._free_place(box, width, height)
-        if place:
-            self.tags.append(place)
-            self.draw.rectangle((place[0], place[1], place[2] - 1, place[3] - 1), colour)
-            is_light = np.dot(colour, (0.299, 0.587, 0.114)) > 140
-            self.draw.text((place[0] + margin, place[1] + height / 2), caption, INK if is_light else WHITE, font, "lm")
-
-    def _free_place(self, box: Sequence[float], width: int, height: int) -> Rectangle | None:
-        x1, y1, x2, y2 = self._pixels(box)
-        inside = (y1, y2 + 1 - height) if y2 - y1 > 4 * height else ()  # a tag would hide a small object
-        for top in (y1 - height, *inside, y2 + 1):
-            for left in (x1, x2 + 1 - width):
-                x, y = max(0, min(left, self.size[0] - width)), max(0, min(top, self.size[1] - height))
-                if not any(x < c and a < x + width and y < d and b < y + height for a, b, c, d in self.tags):
-                    return x, y, x + width, y + height
-        return None
-
-    def _pixels(self, box: Sequence[float]) -> tuple[int, int, int, int]:
-        """The first and last pixel that a half-open box covers on the canvas."""
-        x1, y1, x2, y2 = (round(min(max(edge, 0), side)) for edge, side in zip(box, self.size * 2, strict=True))
-        return x1, y1, max(x1, x2 - 1), max(y1, y2 - 1)

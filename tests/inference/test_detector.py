@@ -30,7 +30,7 @@ def test_every_form_of_an_image_gives_the_same_detections(detector, path):
     array = np.array(image)
     tensor = torch.from_numpy(array).permute(2, 0, 1)
     assert len(expected) and expected.scores.tolist() == sorted(expected.scores, reverse=True)
-    for form in (str(path), image, image.convert("RGBA"), array, array / 255, tensor, tensor / 255):
+    for form in (str(path), image, image.convert("RGBA"), array, array / 255, array * 1.0, tensor, tensor / 255):
         assert as_lists(detector.predict(form)) == as_lists(expected)
 
 
@@ -66,7 +66,7 @@ def test_several_test_scales_run_and_equal_ones_change_nothing(detector, learned
     ("image", "boxes", "message"),
     [
         (np.zeros((2, 8, 8, 3), np.uint8), None, "shape"),
-        (np.full((8, 8, 3), 255.0), None, "0 to 1"),
+        (np.full((8, 8, 3), -2.0), None, "normalise"),
         (np.zeros((8, 8, 3), np.uint8), [1, 2, 3, 4], r"\(N, 4\)"),
         (np.zeros((8, 8, 3), np.uint8), [[5, 5, 2, 2]], "width, height"),
         ("nowhere.jpg", None, r"nowhere\.jpg"),
