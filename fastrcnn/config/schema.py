@@ -32,13 +32,13 @@ class Section(BaseModel):
 
 class SourceConfig(Section):
     path: Path
-    """A VOC split file or folder of XML, a COCO `.json`, or a YOLO `data.yaml` or images folder."""
+    """A VOC split file, a COCO `.json`, a YOLO `data.yaml`, CVAT's XML, or a folder of labels or images."""
     images: Path | None = None
     """The image folder, where it can't be found from the labels."""
-    format: Literal["voc", "coco", "yolo"] | None = None
+    format: Literal["voc", "coco", "yolo", "cvat", "labelme"] | None = None
     """The format, where the path doesn't tell."""
     split: str | None = None
-    """The split to take from a YOLO `data.yaml` or an export's top folder."""
+    """The split to take from a YOLO `data.yaml`, CVAT's XML or an export's top folder."""
 
     @model_validator(mode="before")
     @classmethod

@@ -55,7 +55,7 @@ def deep_tiff(page: tifffile.TiffPage, path: Path) -> NDArray | None:
     elif page.photometric == tifffile.PHOTOMETRIC.MINISBLACK:
         suits_pillow = page.dtype == "u1" and page.samplesperpixel == 2
     else:
-        suits_pillow = page.bitspersample == 8 or page.photometric != tifffile.PHOTOMETRIC.RGB
+        suits_pillow = page.dtype == "u1" or page.photometric != tifffile.PHOTOMETRIC.RGB
     if suits_pillow:
         return None
     if page.imagewidth * page.imagelength > 2 * (Image.MAX_IMAGE_PIXELS or np.inf):

@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from fastrcnn.errors import UserError
 
@@ -54,6 +56,15 @@ def read_text(path: Path, limit: int) -> str:
         return data.decode(json.detect_encoding(data))
     except ValueError as error:
         raise UserError(f"{path} cannot be read as text: {error}. Save it as UTF-8.") from error
+
+
+def read_json(path: Path, limit: int, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    try:
+        return json.loads(read_text(path, limit), object_hook=object_hook)
+    except RecursionError as error:
+        raise UserError(f"{path} nests deeper than the JSON parser's limit. Is it a label file?") from error
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON: {error}. Correct it or export it again.") from error
 
 
 def read_lines(path: Path, limit: int) -> list[str]:

@@ -20,14 +20,17 @@ def read_set(
 ) -> LabelledSet:
     """Read and join `sources`. Faults are collected in `problems`; only a source that cannot be used at all raises.
 
-    Without `need_images`, VOC and COCO boxes are left exactly as their files state them.
+    Without `need_images`, boxes other than YOLO's are left exactly as their files state them.
     """
     if not sources:
         raise UserError(f"data.{role} is empty. Set it to the path of your labels.")
     sets = [_read_source(source, role, need_images) for source in sources]
-    class_list = ClassList(sets, classes)
-    parts = [list((validated if need_images or raw.format == "yolo" else as_stated)(raw, class_list)) for raw in sets]
-    problems = [problem for raw in sets for problem in raw.problems] + _twin_classes(sets, class_list)
+    class_list = ClassList(sets, classes, role)
+    parts = []
+    for raw in sets:
+        annotate = validated if need_images or raw.format == "yolo" else as_stated
+        parts.append(list(annotate(raw, class_list)))
+    problems = [problem for raw in sets for problem in raw.problems] + class_list.problems
     images = _join(parts, sources, problems)
     if not any(problem.fatal for problem in problems):
         problems += _lack_of_objects(images, class_list, str(sources[0].path), role)
@@ -47,7 +50,9 @@ def _read_source(source: Source, role: Role, need_images: bool) -> RawSet:
         cause = explain(labels.problems[0]) if labels.problems else f"Check data.{role}."
         raise UserError(f"{located.path} has no labelled images. {cause}")
     if located.path != Path(source.path).expanduser() and not source.split and is_split_name(located.path.stem):
-        labels.note("one split of a folder used", source.path, f"data.{role} is read from {located.path} alone.")
+        labels.note(
+            "one split of a folder used", source.path, f"Of its splits, data.{role} takes {located.path} alone."
+        )
     return labels
 
 
@@ -66,19 +71,8 @@ def _join(parts: list[list[Annotations]], sources: Sequence[Source], problems: l
     return list(joined.values())
 
 
-def _twin_classes(sets: list[RawSet], classes: ClassList) -> list[Problem]:
-    if not classes.twins:
-        return []
-    images = (image for raw in sets for image in raw.images)
-    files = {item.name: image.label_file for image in images for item in image.objects}
-    return [
-        Problem("class spelt in two ways", files[name], f"'{name}' is read as '{usual}'.")
-        for name, usual in classes.twins.items()
-    ]
-
-
 def _lack_of_objects(images: list[Annotations], classes: ClassList, file: str, role: Role) -> list[Problem]:
-    if classes.counts and not any(map(classes.label, classes.counts)):
+    if classes.counts and not classes.has_known_objects():
         found, wanted = (", ".join(names[:20]) for names in (sorted(classes.counts), classes.names))
         message = f"None of its classes ({found}) is among those expected ({wanted}). Check the names, or data.{role}."
         return [Problem("no class matches", file, message, fatal=True)]

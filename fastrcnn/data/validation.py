@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrcnn.data.classes import ClassList
+from fastrcnn.data.conventions import REVERSED, refuse_corners, refuse_fractions, refuse_many_reversed
 from fastrcnn.data.formats.raw import RawImage, RawObject, RawSet
 from fastrcnn.data.image_metadata import image_metadata
 from fastrcnn.data.images import SIDEWAYS, ImageMetadata
@@ -15,12 +16,12 @@ from fastrcnn.data.orientation import upright
 from fastrcnn.errors import UserError
 from fastrcnn.structures import Annotations
 
-_REVERSED = "box with reversed corners dropped"
 _ROUNDING = 0.05  # pixels; a box that passes the border by less was only rounded when it was written
 
 
 def as_stated(labels: RawSet, classes: ClassList) -> Iterator[Annotations]:
     """The labels untouched, as the official evaluators see them."""
+    refuse_corners(labels, [(image, image.size) for image in labels.images])
     for image in labels.images:
         objects = classes.keep_known(image, labels)
         size, columns = image.size or (0, 0), _columns(objects, classes)
@@ -29,28 +30,34 @@ def as_stated(labels: RawSet, classes: ClassList) -> Iterator[Annotations]:
 
 def validated(labels: RawSet, classes: ClassList) -> Iterator[Annotations]:
     """The images that can be trained on. What is wrong goes to `labels.problems`."""
-    _refuse_fractions(labels)
+    refuse_fractions(labels)
     _report_shared_files(labels)
     found = [(image, image.path) for image in labels.images if image.path]
+    measured = []
     for (image, path), facts in zip(found, image_metadata([path for _, path in found]), strict=True):
         if isinstance(facts, UserError):
             labels.refuse("unreadable image", path, str(facts))
         elif orientation := _label_orientation(image, facts, labels):
+            _report_pages(path, facts.pages, labels)
             size = (facts.width, facts.height) if orientation == 1 else (facts.height, facts.width)
+            measured.append((image, size))
             objects = [kept for item in classes.keep_known(image, labels) if (kept := _fit(item, size, image, labels))]
-            columns = _columns(objects, classes)
+            columns, from_coco = _columns(objects, classes), labels.format == "coco"
             result = Annotations(
-                image.image_id,
-                path,
-                facts.width,
-                facts.height,
-                *columns,
-                facts.digest,
-                orientation,
-                labels.format == "coco",
+                image.image_id, path, facts.width, facts.height, *columns, facts.digest, orientation, from_coco
             )
             yield result if orientation == 1 else replace(result, boxes=upright(result.boxes, result))
-    _refuse_many_reversed(labels)
+    refuse_many_reversed(labels)
+    refuse_corners(labels, measured)
+
+
+def _report_pages(path: Path, pages: int, labels: RawSet) -> None:
+    """Labelling tools show an animation's first frame, but any page of a stack may be the one that was labelled."""
+    if pages > 1 and path.suffix.lower() in (".tif", ".tiff"):
+        message = f"It is a TIFF of {pages} pages, and labels cannot tell which they are for. Save each as a file."
+        labels.refuse("image of several pages", path, message)
+    elif pages > 1:
+        labels.note("image of several frames", path, f"It has {pages} frames, and its labels are used for the first.")
 
 
 def _columns(objects: list[RawObject], classes: ClassList) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray]:
@@ -69,7 +76,7 @@ def _label_orientation(image: RawImage, facts: ImageMetadata, labels: RawSet) ->
     sideways = facts.orientation in SIDEWAYS and shown != stored
     if image.size is None or image.size == shown:
         if facts.orientation != 1 and labels.format != "yolo" and image.objects and not (sideways and image.size):
-            message = "The labels' size doesn't tell whether they were drawn before EXIF rotation; taken as after it."
+            message = "The labels' size doesn't tell if they were drawn before EXIF rotation; they are taken as after."
             labels.note("rotated image with labels taken as upright", str(image.path), message)
         return 1
     if sideways and image.size == stored:
@@ -96,14 +103,18 @@ def _fit(item: RawObject, size: tuple[int, int], image: RawImage, labels: RawSet
     inside = item._replace(x1=max(x1, 0), y1=max(y1, 0), x2=min(x2, width), y2=min(y2, height))
     kept = np.float32(inside.x1) < np.float32(inside.x2) and np.float32(inside.y1) < np.float32(inside.y2)
     origin = 1 if labels.format == "voc" else 0  # many tools write VOC's first pixel as 0 rather than 1
-    where = f"{image.name} ({width}×{height}): '{item.name}' at {x1 + origin:g}, {y1 + origin:g}, {x2:g}, {y2:g}."
     if x2 < x1 or y2 < y1:
-        labels.note(_REVERSED, image.label_file, where)
+        kind, fault = REVERSED, "ends before it starts, so it is dropped"
+    elif x1 == x2 or y1 == y2:
+        kind, fault = "box of zero size dropped", "has zero size, so it is dropped"
     elif not kept:
-        kind = "box of zero size dropped" if x1 == x2 or y1 == y2 else "box outside the image dropped"
-        labels.note(kind, image.label_file, where)
+        kind, fault = "box outside the image dropped", "has no area inside the image, so it is dropped"
     elif max(-x1 - origin, -y1 - origin, x2 - width, y2 - height) > _ROUNDING:
-        labels.note("box clipped to the image", image.label_file, where)
+        kind, fault = "box clipped to the image", "reaches past the border, so it is clipped"
+    else:
+        return inside
+    where = f"{image.name} ({width}×{height}): '{item.name}' at {x1 + origin:g}, {y1 + origin:g}, {x2:g}, {y2:g}"
+    labels.note(kind, image.label_file, f"{where} {fault}.")
     return inside if kept else None
 
 
@@ -112,25 +123,8 @@ def _report_shared_files(labels: RawSet) -> None:
     first: dict[str, RawImage] = {}
     for image in labels.images:
         if (other := first.setdefault(str(image.path), image)) is not image:
-            report = labels.note if other.name == image.name else labels.refuse
-            message = f"'{image.name}' and '{other.name}' of {other.label_file} both lead to {image.path}. Keep one."
-            report("image labelled twice", image.label_file, message)
-
-
-def _refuse_many_reversed(labels: RawSet) -> None:
-    files = [problem.file for problem in labels.problems if problem.kind == _REVERSED]
-    total = sum(len(image.objects) for image in labels.images)
-    if len(files) >= 3 and len(files) > 0.1 * total:
-        message = (
-            f"{len(files)} of {total} boxes end before they start. Are sizes (xywh) and corners mixed up? "
-            "VOC takes corners, COCO xywh, and YOLO the centre and size."
-        )
-        labels.refuse("many reversed boxes", files[0], message)
-
-
-def _refuse_fractions(labels: RawSet) -> None:
-    labelled = [image for image in labels.images if image.objects]
-    ends = (end for image in labelled for item in image.objects for end in (item.x2, item.y2))
-    if labels.format != "yolo" and labelled and all(end < 2 for end in ends) and labelled[0].size != (1, 1):
-        message = "Every box lies in the first pixel or two. Write them in pixels, not as fractions of the image."
-        labels.refuse("boxes are fractions", labelled[0].label_file, message)
+            cause = f"'{image.name}' and '{other.name}' of {other.label_file} both lead to {image.path}"
+            if other.name == image.name and other.objects == image.objects:
+                labels.note("image labelled twice", image.label_file, f"{cause}, so it counts twice.")
+            else:  # each would take the other's objects for background
+                labels.refuse("image labelled twice", image.label_file, f"{cause}. Keep one, with all its objects.")

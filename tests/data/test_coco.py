@@ -108,3 +108,31 @@ def test_an_oversized_file_is_refused_unread(tmp_path):
     with pytest.raises(UserError, match="2,048 MiB"):
         read(tmp_path / "a.json")
     (tmp_path / "a.json").unlink()
+
+
+def test_a_rotated_box_gives_the_upright_one_around_it(read_json):
+    content = coco_json(annotation={"bbox": [20, 26, 56, 12], "attributes": {"rotation": 90.0}})
+    assert objects(read_json(content)) == [("cat", [42, 4, 54, 60])]
+
+
+def with_boxes(boxes, **fields):
+    return coco_json(annotations=[{"image_id": 1, "category_id": 1, "bbox": box, **fields} for box in boxes])
+
+
+@pytest.mark.parametrize("need_images", [True, False])
+def test_corners_stop_with_a_hint(read_json, need_images):
+    overhanging = with_boxes([[8, 8, 40, 40], [52, 24, 88, 56], [44, 10, 80, 44]])
+    for content in overhanging, with_boxes([[8, 8, 40, 40]], area=32 * 32):
+        assert "x, y, width, height" in fatal(read_json(content, need_images=need_images))
+    assert not fatal(read_json(with_boxes([[8, 8, 40, 40], [52, 24, 88, 56], [70, 10, 60, 44]])))
+
+
+def test_a_problems_line_says_what_is_wrong_and_what_was_done(read_json):
+    clipped, dropped = read_json(with_boxes([[52, 24, 50, 32], [10, 10, 0, 20]])).problems
+    assert clipped.message.endswith("past the border, so it is clipped.")
+    assert dropped.message.endswith("zero size, so it is dropped.")
+
+
+def test_an_image_whose_objects_are_split_between_two_entries_stops(read_json):
+    images = [{"id": 1, "file_name": "a.jpg"}, {"id": 2, "file_name": "a.jpg"}]
+    assert "Keep one, with all its objects" in fatal(read_json(coco_json(images=images)))

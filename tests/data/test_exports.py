@@ -1,5 +1,7 @@
 """Each tool's folder layout, entered by every path that a user might give. `a` is the image that must be read."""
 
+import json
+
 import pytest
 
 from tests.data.writers import CAT, YOLO_BOX, coco_json, fatal, objects, picture, read, voc_object, voc_xml, write
@@ -7,6 +9,11 @@ from tests.data.writers import CAT, YOLO_BOX, coco_json, fatal, objects, picture
 XML, ROW, IMAGE = voc_xml(voc_object()), f"1 {YOLO_BOX}\n", None
 NAMES = "dog\ncat\n"
 OTHER_XML = voc_xml(voc_object("dog"))
+CVAT = (
+    '<annotations><version>1.1</version><image name="a.jpg" width="100" height="80" subset="{}">'
+    '<box label="cat" xtl="10" ytl="20" xbr="50" ybr="60"/></image>{}</annotations>'
+)
+LABELME = {"shapes": [{"label": "cat", "points": [[50, 60], [10, 20]], "shape_type": "rectangle"}]}
 ROBOFLOW = {"README.roboflow.txt": "Exported", "README.dataset.txt": "Pets"}
 
 # Name: (role, paths to enter by, files)
@@ -63,6 +70,24 @@ EXPORTS = {
         ". data.yaml Train.txt",
         {"images/Train/a.jpg": IMAGE, "labels/Train/a.txt": ROW, "Train.txt": "data/images/Train/a.jpg\n"}
         | {"data.yaml": "Train: Train.txt\nnames:\n  0: dog\n  1: cat\npath: .\n"},
+    ),
+    "CVAT XML": ("train", ". annotations.xml", {"images/a.jpg": IMAGE, "annotations.xml": CVAT.format("", "")}),
+    "CVAT XML of a project": (
+        "val",
+        ". annotations.xml",
+        {"images/Validation/a.jpg": IMAGE, "images/Train/a.jpg": "another image of the same name"}
+        | {"annotations.xml": CVAT.format("Validation", '<image name="a.jpg" subset="Train"/>')},
+    ),
+    "LabelMe": ("train", ". a.json", {"a.jpg": IMAGE, "a.json": json.dumps(LABELME | {"imagePath": "stale.png"})}),
+    "LabelMe saved apart": (
+        "train",
+        ". json json/a.json",
+        {"photos/a.jpg": IMAGE, "json/a.json": json.dumps(LABELME | {"imagePath": "..\\photos\\a.jpg"})},
+    ),
+    "LabelMe in splits": (
+        "val",
+        ". val",
+        {"val/a.jpg": IMAGE, "val/a.json": json.dumps(LABELME), "train/b.jpg": IMAGE, "train/b.json": "{}"},
     ),
     "LabelImg VOC": ("train", ". a.xml", {"a.jpg": IMAGE, "a.xml": XML, "classes.txt": NAMES, "info.json": "{}"}),
     "LabelImg VOC saved apart": ("train", ". images labels", {"images/a.jpg": IMAGE, "labels/a.xml": XML}),
@@ -131,7 +156,10 @@ def test_exports_read_unedited_and_stay_untouched(tmp_path, monkeypatch, export,
     for entry in entries.split():
         labelled = read(entry if relative else root / entry, role)
         assert (objects(labelled), len(labelled.images)) == (CAT, 1), entry
-        assert {problem.kind for problem in labelled.problems} <= {"one split of a folder used"}, entry
+        assert {problem.kind for problem in labelled.problems} <= {
+            "one split of a folder used",
+            "one split of a file used",
+        }, entry
     assert before == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
 
 

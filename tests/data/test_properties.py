@@ -19,9 +19,10 @@ NAMES = ["no", "007", "Zèbre", "<b>a/b</b>", "traffic light"]
 def labelled_images(draw):
     width, height = draw(st.integers(4, 300)), draw(st.integers(4, 300))
     spans = [
-        st.lists(st.integers(0, side), min_size=2, max_size=2, unique=True).map(sorted) for side in (width, height)
+        st.lists(st.integers(0, side), min_size=2, max_size=2, unique=True).map(sorted).filter(lambda span: span[1] > 1)
+        for side in (width, height)
     ]
-    items = draw(st.lists(st.tuples(st.sampled_from(NAMES), *spans), max_size=4))
+    items = draw(st.lists(st.tuples(st.sampled_from(NAMES), *spans), max_size=4, unique_by=repr))
     return (width, height), [(name, [x1, y1, x2, y2]) for name, (x1, x2), (y1, y2) in items]
 
 
@@ -71,6 +72,8 @@ ODD_TOKENS = [
         ("CVAT Ultralytics", "data.yaml", "data.yaml"),
         ("CVAT Ultralytics", "data.yaml", "labels/Train/a.txt"),
         ("CVAT YOLO 1.1", "obj.data", "train.txt"),
+        ("CVAT XML", ".", "annotations.xml"),
+        ("LabelMe", ".", "a.json"),
         ("LabelImg YOLO", ".", "classes.txt"),
     ],
 )

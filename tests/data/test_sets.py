@@ -1,4 +1,5 @@
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -35,11 +36,14 @@ def test_twin_spellings_are_one_class_and_names_stay_text(tmp_path):
 def test_listed_classes(tmp_path):
     folder_of(tmp_path, names=("Cat", "dog", "dog"))
     labelled = read(tmp_path, classes=["bird", "cat"])
-    assert (objects(labelled), kinds(labelled)) == (CAT, ["object of another class dropped"] * 2)
+    assert (objects(labelled), kinds(labelled)) == (
+        CAT,
+        ["object of another class dropped"] * 2 + ["class spelt in two ways"],
+    )
     assert not fatal(labelled)
     assert "(Cat, dog)" in fatal(read(tmp_path, classes=["bird"]))
     with pytest.raises(UserError, match="twice"):
-        read(tmp_path, classes=["cat", "Cat"])
+        read(tmp_path, classes=["cat", " cat"])
 
 
 def test_a_set_without_objects_cannot_be_trained_on(tmp_path):
@@ -63,7 +67,9 @@ def test_unusable_sources(tmp_path):
         (picture(tmp_path / "x/a.jpg").parent, {}, "no labels"),
         (write(picture(tmp_path / "labelme/a.jpg").with_suffix(".json"), "{}").parent, {}, "no labels"),
         (write(tmp_path / "a.csv", "x"), {}, "no labels"),
-        (write(tmp_path / "cvat/annotations.xml", "<annotations><image/></annotations>"), {}, "export them as"),
+        (write(tmp_path / "cvat/annotations.xml", "<annotations><image/></annotations>"), {}, "has no name"),
+        (write(tmp_path / "other/a.xml", "<svg/>"), {}, "not VOC's"),
+        (shutil.make_archive(tmp_path / "export", "zip", tmp_path / "x"), {}, "is a ZIP archive"),
         (folder_of(tmp_path / "y"), {"images": tmp_path / "absent"}, "data.train.images"),
         (tmp_path / "y", {"split": "test"}, "data.train.split"),
     ]:

@@ -164,3 +164,15 @@ def test_empty_labels_are_background_and_unlabelled_images_are_said(read_xml, tm
     labelled = read_xml(CLEAN)
     assert [image.boxes.shape for image in labelled.images] == [(1, 4), (0, 4)]
     assert kinds(labelled) == ["image without a label file"]
+
+
+@pytest.mark.parametrize(("value", "box"), [("90.0", [42, 4, 54, 60]), ("left", [20, 26, 76, 38])])
+def test_cvats_rotation(read_xml, value, box):
+    attributes = f"<attributes><attribute><name>rotation</name><value>{value}</value></attribute></attributes>"
+    assert objects(read_xml(voc_xml(voc_object(corners=(21, 27, 76, 38), before=attributes)))) == [("cat", box)]
+
+
+def test_two_images_with_one_stem(read_xml, tmp_path):
+    path = picture(tmp_path / "a.png")
+    assert "Several images" in fatal(read_xml(CLEAN))
+    assert read_xml(voc_xml(voc_object(), head="<filename>a.png</filename>")).images[0].path == path

@@ -24,6 +24,10 @@ def read_yolo(tmp_path):
         f"0 {YOLO_BOX} 0.97",
         "0 0.1 0.25 0.5 0.3 0.3 0.75",
         "0 0.1 0.25 0.5 0.25 0.5 0.75 0.1 0.75 0.01",
+        f"0 {YOLO_BOX} 12",
+        f"0 {YOLO_BOX} 0.97 12",
+        f"0 {YOLO_BOX} 0.97 1",
+        "0 0.1 0.25 0.5 0.3 0.3 0.75 0.97 12",
     ],
 )
 def test_boxes_polygons_and_scores(read_yolo, rows):
@@ -103,3 +107,95 @@ def test_classes_without_names_are_numbers(tmp_path):
     write(tmp_path / "set/labels/a.txt", f"3 {YOLO_BOX}")
     labelled = read(tmp_path / "set/images")
     assert (objects(labelled), kinds(labelled)) == ([("3", BOX)], ["classes without names"])
+
+
+def test_repeated_rows_count_once(read_yolo):
+    labelled = read_yolo(f"0 {YOLO_BOX}\n1 {YOLO_BOX}\n0.0 0.30 0.50 0.40 0.50", "names: [cat, dog]")
+    assert (objects(labelled), kinds(labelled)) == ([*CAT, ("dog", BOX)], ["repeated row dropped"])
+
+
+def test_the_set_tells_track_one_from_a_point_on_the_border(read_yolo):
+    triangle = "0 0.3 0.5 0.4 0.5 0.9 1"
+    assert objects(read_yolo(f"{triangle}\n0 0.1 0.25 0.5 0.3 0.3 0.75")) == [("cat", [30, 40, 90, 80]), *CAT]
+    polygon = "0 0.1 0.25 0.5 0.3 0.3 0.75 0.9 1"
+    assert objects(read_yolo(polygon)) == [("cat", [10, 20, 90, 80])]
+    assert objects(read_yolo(f"{polygon}\n0 0.1 0.25 0.5 0.4 0.3 0.75 0.9 2")) == CAT * 2
+
+
+@pytest.mark.parametrize("settings", ["nc: 2", "nc: '2.0'\nnames:\nval:"])
+def test_a_count_in_place_of_names(read_yolo, tmp_path, settings):
+    for labelled in read_yolo(f"1 {YOLO_BOX}", settings), read(tmp_path):
+        assert (labelled.classes, objects(labelled)) == (("class_0", "class_1"), [("class_1", BOX)])
+
+
+def test_corners_for_centres_stop(read_yolo):
+    assert "look like corners" in fatal(read_yolo("0 0.1 0.1 0.5 0.6\n0 0.2 0.1 0.9 0.6\n0 0.5 0.5 0.7 0.6"))
+
+
+def names_by_folder(labelled):
+    return {
+        image.path.parent.name: [labelled.classes[label - 1] for label in image.labels] for image in labelled.images
+    }
+
+
+@pytest.mark.parametrize(("labels", "images"), [("labels", "images"), ("boxes", "photos"), ("out/obj_data", "photos")])
+def test_the_same_name_in_several_folders(tmp_path, labels, images):
+    for folder in "cam1", "cam2", "empty":
+        picture(tmp_path / images / folder / "1.jpg")
+    for number, folder in enumerate(["cam1", "cam2"]):
+        write(tmp_path / labels / folder / "1.txt", f"{number} {YOLO_BOX}")
+    write(tmp_path / "classes.txt", "red\nblue")
+    labelled = read(tmp_path / labels.partition("/")[0], images=tmp_path / images)
+    assert names_by_folder(labelled) == {"cam1": ["red"], "cam2": ["blue"], "empty": []}
+    assert not fatal(labelled)
+
+
+def test_labels_never_go_to_another_cameras_image(tmp_path):
+    for name in "cam1/2", "cam2/1":
+        picture(tmp_path / f"photos/{name}.jpg")
+    for name in "cam1/1", "cam1/2":
+        write(tmp_path / f"labels/{name}.txt", f"0 {YOLO_BOX}")
+    assert names_by_folder(read(tmp_path / "labels", images=tmp_path / "photos")) == {"cam1": ["0"], "cam2": []}
+
+
+def test_flat_labels_find_nested_images_only_if_that_is_clear(tmp_path):
+    picture(tmp_path / "photos/cam1/1.jpg")
+    write(tmp_path / "labels/1.txt", f"0 {YOLO_BOX}")
+    assert objects(read(tmp_path / "labels", images=tmp_path / "photos")) == [("0", BOX)]
+    picture(tmp_path / "photos/cam2/1.jpg")
+    assert "1.txt It could be the labels of" in fatal(read(tmp_path / "labels", images=tmp_path / "photos"))
+
+
+def test_two_images_with_one_stem(read_yolo, tmp_path):
+    picture(tmp_path / "images/train/a.png")
+    assert all(name in fatal(read_yolo()) for name in ("a.txt", "a.jpg", "a.png"))
+
+
+def test_each_folder_may_number_its_classes_its_own_way(tmp_path):
+    for day, names in ("monday", "red\nblue"), ("tuesday", "blue\nred"):
+        picture(tmp_path / day / "price_labels.jpg")
+        write(tmp_path / day / "price_labels.txt", f"0 {YOLO_BOX}")
+        write(tmp_path / day / "classes.txt", names)
+    assert names_by_folder(read(tmp_path)) == {"monday": ["red"], "tuesday": ["blue"]}
+    (tmp_path / "tuesday/classes.txt").unlink()
+    assert "tuesday It has no classes.txt" in fatal(read(tmp_path))
+
+
+EXPORTS_WITHOUT_IMAGES = {
+    "YOLO 1.1": {"obj.data": "train = data/train.txt\nnames = data/obj.names", "obj.names": "cat"}
+    | {"train.txt": "data/obj_train_data/a.jpg", "obj_train_data/a.txt": f"0 {YOLO_BOX}"},
+    "Ultralytics with a list": {"data.yaml": "train: train.txt\nnames: [cat]"}
+    | {"train.txt": "data/images/train/a.jpg", "labels/train/a.txt": f"0 {YOLO_BOX}"},
+    "Ultralytics": {"data.yaml": "train: images/train\nnames: [cat]", "labels/train/a.txt": f"0 {YOLO_BOX}"},
+}
+
+
+@pytest.mark.parametrize("photos", [["a.jpg"], ["train/a.jpg", "val/a.jpg"]])
+@pytest.mark.parametrize("export", EXPORTS_WITHOUT_IMAGES)
+def test_an_export_whose_images_are_elsewhere(tmp_path, export, photos):
+    for name, text in EXPORTS_WITHOUT_IMAGES[export].items():
+        write(tmp_path / "export" / name, text)
+    paths = [picture(tmp_path / "photos" / name) for name in photos]
+    images = paths[0].parent if export == "YOLO 1.1" else tmp_path / "photos"
+    labelled = read(tmp_path / "export", images=images)
+    assert (objects(labelled), [image.path for image in labelled.images], labelled.problems) == (CAT, paths[:1], [])

@@ -1,5 +1,6 @@
 """Small label files written as text, independently of the readers."""
 
+import base64
 import json
 import zlib
 
@@ -52,6 +53,23 @@ def coco_json(file_name="a.jpg", annotation=(), **sections):
 BOX = [10, 20, 50, 60]
 YOLO_BOX = "0.3 0.5 0.4 0.5"
 CAT = [("cat", BOX)]
+
+
+# Black, 96×64 as stored with white at 0, 0, 32, 16, and turned as by EXIF 6. The HEIF plug-in has no encoder.
+HEIC = base64.b64decode(
+    "AAAAHGZ0eXBoZWljAAAAAG1pZjFoZWljbWlhZgAAAaFtZXRhAAAAAAAAACFoZGxyAAAAAAAAAABwaWN0AAAAAAAAAAAAAAAAAAAAADRpbG9jAAAA"
+    "AERAAAIAAQAAAAABxQABAAAAAAAAAEYAAgAAAAACCwABAAAAAAAAACQAAAA4aWluZgAAAAAAAgAAABVpbmZlAgAAAAABAABodmMxAAAAABVpbmZl"
+    "AgAAAQACAABFeGlmAAAAAA5waXRtAAAAAAABAAAA4GlwcnAAAADAaXBjbwAAAHhodmNDAQNwAAAAkAAAAAAAHvAA/P34+AAADwNgAAEAGEABDAH/"
+    "/wNwAAADAJAAAAMAAAMAHroCQGEAAQArQgEBA3AAAAMAkAAAAwAAAwAeoDCBBZbqSSmubgIaDAgAAAMAyAAAAwAIQGIAAQAHRAHBcrAiQAAAABNj"
+    "b2xybmNseAABAA0ABoAAAAAUaXNwZQAAAAAAAABgAAAAQAAAABBwaXhpAAAAAAMICAgAAAAJaXJvdAMAAAAYaXBtYQAAAAAAAAABAAEFgQIDBIUA"
+    "AAAaaXJlZgAAAAAAAAAOY2RzYwACAAEAAQAAAHJtZGF0AAAAQigBrxOAVCEDmHu//mg0mxHv//ef+Y5ggPEKklWhY3IxX22GztNNi5MGBmxes2+u"
+    "udleSuJmJ//td6jdqBLI4aQdMAAAAAZFeGlmAABNTQAqAAAACAABARIAAwAAAAEABgAAAAAAAA=="
+)
+HEIC_BOX = (48, 0, 64, 32)
+
+
+def bright_box(image):
+    return image.convert("L").point(lambda value: 255 * (value > 127)).getbbox()
 
 
 def read(path, role="train", classes=None, need_images=True, **source):

@@ -1,14 +1,27 @@
 """COCO: one JSON file of images, categories and annotations."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fastrcnn.data.files import MAX_JSON_BYTES, folders_in, read_text
+from fastrcnn.data.files import MAX_JSON_BYTES, folders_in, read_json
+from fastrcnn.data.formats.copying import copy_images, save_texts
 from fastrcnn.data.formats.finder import ImageFinder
-from fastrcnn.data.formats.raw import RawImage, RawObject, RawSet, Role, Source, parse_flag, parse_number, parse_size
+from fastrcnn.data.formats.raw import (
+    RawImage,
+    RawObject,
+    RawSet,
+    Role,
+    Source,
+    parse_flag,
+    parse_number,
+    parse_size,
+    rotated,
+)
 from fastrcnn.data.names import fold, id_text
 from fastrcnn.errors import UserError
+from fastrcnn.structures import Annotations
 
 Entry = dict[str, Any]
 
@@ -25,24 +38,41 @@ def read_coco(source: Source, role: Role, need_images: bool) -> RawSet:
         labels.declared.setdefault(
             names[key], int(key) if key.removeprefix("-").isdecimal() and len(key) < 20 else None
         )
+    labels.class_lists.append(list(labels.declared))
     labels.images = list(images.values())
     if need_images:
-        _find_images(labels, ImageFinder([source.images] if source.images else _image_folders(source.path), role))
+        finder = ImageFinder([source.images] if source.images else _image_folders(source.path), role)
+        labels.images = finder.place(labels.images, labels)
     labels.images.sort(key=lambda image: (image.path or Path(image.name)).stem)
     return labels
 
 
+def write_coco(folder: Path, classes: Sequence[str], images: Sequence[Annotations]) -> list[Path]:
+    """In the layout of CVAT's export."""
+    images = copy_images(folder / "images/default", images)
+    entries: list[Entry] = []
+    annotations: list[Entry] = []
+    for image_id, image in enumerate(images, 1):
+        size = {"width": int(image.width), "height": int(image.height)}
+        entries.append({"id": image_id, "file_name": image.path.name, **size})
+        for label, box in zip(image.labels.tolist(), image.boxes.tolist(), strict=True):
+            ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": label}
+            x1, y1, x2, y2 = (round(value, 2) for value in box)
+            width, height = round(x2 - x1, 2), round(y2 - y1, 2)
+            shape = {"bbox": [x1, y1, width, height], "area": round(width * height, 2), "segmentation": []}
+            annotations.append({**ids, **shape, "iscrowd": 0})
+    categories = [{"id": label, "name": name, "supercategory": ""} for label, name in enumerate(classes, 1)]
+    content = {"info": {}, "licenses": [], "categories": categories, "images": entries, "annotations": annotations}
+    texts = {"annotations/instances_default.json": json.dumps(content)}
+    return [image.path for image in images] + save_texts(folder, texts)
+
+
 def _read_sections(path: Path) -> dict[str, list[Entry]]:
-    try:
-        content = json.loads(read_text(path, MAX_JSON_BYTES), object_hook=_without_outline)
-    except RecursionError as error:
-        raise UserError(f"{path} nests deeper than the JSON parser's limit. Is it a label file?") from error
-    except ValueError as error:
-        raise UserError(f"{path} is not valid JSON: {error}. Correct it or export it again.") from error
+    content = read_json(path, MAX_JSON_BYTES, _without_outline)
     for key in "images", "categories", "annotations":
         entries = content.get(key) if isinstance(content, dict) else None
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-            raise UserError(f"{path} is not COCO labels: it has no list of '{key}'. Export it as COCO, VOC or YOLO.")
+            raise UserError(f"{path} is not COCO labels: it has no list of '{key}'. Export it as COCO or YOLO.")
     return content
 
 
@@ -88,7 +118,8 @@ def _add_objects(
         image, category = id_text(entry.get("image_id")), id_text(entry.get("category_id"))
         where = f"Annotation {index + 1}"
         if image not in images:  # what is left when a subset is made by shortening 'images'; pycocotools skips it
-            labels.note("object of an unlisted image dropped", file, f"{where}: image_id {image} is not in 'images'.")
+            message = f"{where}: image_id {image} is not in 'images', so the object is dropped."
+            labels.note("object of an unlisted image dropped", file, message)
             continue
         try:
             if category not in names:
@@ -110,7 +141,10 @@ def _read_object(entry: Entry, name: str) -> RawObject:
     crowd = parse_flag(entry.get("iscrowd"), "'iscrowd'")
     ignore = parse_flag(entry.get("ignore"), "'ignore'")
     area = parse_number(entry.get("area") or 0, "'area'")
-    return RawObject(name, x, y, x + width, y + height, ignore, crowd, area)
+    item = RawObject(name, x, y, x + width, y + height, ignore, crowd, area)
+    attributes = entry.get("attributes")
+    degrees = attributes.get("rotation") if isinstance(attributes, dict) else None
+    return rotated(item, parse_number(degrees, "'rotation'")) if isinstance(degrees, int | float) else item
 
 
 def _outline_box(polygons: object) -> list[float] | None:
@@ -148,11 +182,3 @@ def _image_folders(path: Path) -> list[Path]:
     named.sort(key=lambda folder: -len(folder.name))
     below = [inner for folder in named if (inner := folders_in(folder).get("images"))]
     return [*named, *below, *holders, *filter(None, (folders_in(root).get("jpegimages") for root in roots))]
-
-
-def _find_images(labels: RawSet, finder: ImageFinder) -> None:
-    for image in labels.images:
-        image.path = finder.find(image.name)
-        if image.path is None:
-            labels.refuse("image not found", image.label_file, finder.missing(image.name))
-    labels.images = [image for image in labels.images if image.path]

@@ -1,20 +1,39 @@
 """PASCAL VOC: one XML file an image, listed by a split file or lying in a folder."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from lxml import etree
+from lxml.builder import E
 from lxml.etree import _Element as Element
 
-from fastrcnn.data.files import MAX_LABEL_BYTES, MAX_LIST_BYTES, folders_in, read_bytes, read_lines, walk_files
-from fastrcnn.data.formats.finder import ImageFinder, path_tails
-from fastrcnn.data.formats.raw import RawImage, RawObject, RawSet, Role, Source, parse_flag, parse_number, parse_size
+from fastrcnn.data.files import MAX_LABEL_BYTES, MAX_LIST_BYTES, folders_in, read_lines, walk_files
+from fastrcnn.data.formats.copying import copy_images, save_texts
+from fastrcnn.data.formats.finder import (
+    LABEL_FOLDERS,
+    ImageFinder,
+    nearby_image_folders,
+    note_images_left_out,
+    path_tails,
+)
+from fastrcnn.data.formats.raw import (
+    RawImage,
+    RawObject,
+    RawSet,
+    Role,
+    Source,
+    parse_flag,
+    parse_number,
+    parse_size,
+    rotated,
+)
+from fastrcnn.data.formats.xml_files import parse_xml
 from fastrcnn.data.images import is_image
 from fastrcnn.errors import UserError
+from fastrcnn.structures import Annotations
 
-LABEL_FOLDERS = ("annotations", "annotation", "annots", "labels", "xmls", "xml")
-
-_IMAGE_FOLDERS = ("jpegimages", "images", "pngimages", "imgs", "img")
+_LABEL_MAP = "labelmap.txt"  # CVAT's list of classes, in rows of `name:colour:parts:actions`
 _PRESENCE_COLUMN = re.compile(r"\s(-1|0|1)$")
 
 
@@ -23,7 +42,7 @@ def read_voc(source: Source, role: Role, need_images: bool) -> RawSet:
     listed = source.path.is_file() and source.path.suffix.lower() != ".xml"
     folder = _label_folder(source.path, listed)
     files = _xml_files(folder) if listed or source.path.is_dir() else {source.path.stem: source.path}
-    finder = ImageFinder([source.images] if source.images else _image_folders(folder), role)
+    finder = ImageFinder([source.images] if source.images else nearby_image_folders(folder), role)
     for image_id in _listed_ids(source.path, files, labels) if listed else sorted(files):
         image = (
             _read_file(files[image_id], image_id, labels)
@@ -38,8 +57,20 @@ def read_voc(source: Source, role: Role, need_images: bool) -> RawSet:
         if image:
             labels.images.append(image)
     if need_images and source.path.is_dir():
-        _note_images_left_out(source.images or source.path, labels)
+        note_images_left_out(source.images or source.path, labels)
+    if (label_map := folder.absolute().parent / _LABEL_MAP).is_file():
+        labels.class_lists.append([line.partition(":")[0] for line in read_lines(label_map, MAX_LABEL_BYTES)])
     return labels
+
+
+def write_voc(folder: Path, classes: Sequence[str], images: Sequence[Annotations]) -> list[Path]:
+    """In the layout of CVAT's export."""
+    images = copy_images(folder / "JPEGImages", images)
+    texts = {f"Annotations/{image.path.stem}.xml": _format_xml(image, classes) for image in images}
+    texts["ImageSets/Main/default.txt"] = "".join(f"{image.path.stem}\n" for image in images)
+    if not any(":" in name or name.startswith("#") for name in classes):  # which that file has no way to write
+        texts[_LABEL_MAP] = "".join(f"{name}:::\n" for name in dict.fromkeys(["background", *classes]))
+    return [image.path for image in images] + save_texts(folder, texts)
 
 
 def annotation_folder(split_file: Path) -> Path | None:
@@ -66,16 +97,6 @@ def _xml_files(folder: Path) -> dict[str, Path]:
     return {"/".join(path.parts[start:])[: -len(".xml")]: path for path in files}
 
 
-def _image_folders(labels: Path) -> list[Path]:
-    """Beside the XML files, below them, or in the twin of their folder (`annotations/train` and `images/train`)."""
-    labels = labels.absolute()
-    found = [labels]
-    for root, inner in (labels, ""), (labels.parent, ""), (labels.parent.parent, labels.name):
-        folders = folders_in(root)
-        found += [folders[name] / inner for name in _IMAGE_FOLDERS if name in folders]
-    return [*found, labels.parent] if labels.name.lower() in LABEL_FOLDERS else found
-
-
 def _listed_ids(split_file: Path, files: dict[str, Path], labels: RawSet) -> list[str]:
     """In the file's own order, which proposal files follow."""
     ids: dict[str, None] = {}
@@ -91,7 +112,7 @@ def _listed_ids(split_file: Path, files: dict[str, Path], labels: RawSet) -> lis
 
 def _unlabelled(folder: Path, image_id: str, labels: RawSet) -> RawImage | None:
     file = folder / f"{image_id}.xml"
-    if (folder.parent / "labelmap.txt").exists():  # CVAT's export, which may write nothing for an empty frame
+    if (folder.parent / _LABEL_MAP).exists():  # CVAT's export, which may write nothing for an empty frame
         labels.note("no label file", file, "It does not exist, so the image counts as background.")
         return RawImage(image_id, image_id, None, str(file))
     labels.refuse("label file not found", file, f"It does not exist. Add it, or take '{image_id}' off the list.")
@@ -107,26 +128,14 @@ def _find_image(image: RawImage, files: dict[str, Path], finder: ImageFinder) ->
     return finder.find(image_id) or (None if stated.stem in files else finder.find(image.name))
 
 
-def _note_images_left_out(folder: Path, labels: RawSet) -> None:
-    if any(problem.fatal for problem in labels.problems):
-        return  # the images of unreadable label files would be listed too
-    used = {image.path.absolute() for image in labels.images if image.path}
-    for path in sorted(filter(is_image, walk_files(folder))):
-        if path.absolute() not in used:
-            message = "It is left out. To train on it as background, give it an XML file with no objects."
-            labels.note("image without a label file", path, message)
-
-
 def _read_file(file: Path, image_id: str, labels: RawSet) -> RawImage | None:
     try:
-        root = _parse_xml(file)
+        root = parse_xml(file, MAX_LABEL_BYTES)
     except UserError as error:
         labels.refuse("unreadable label file", file, str(error))
         return None
     if root.tag != "annotation" and root.find("object") is None:
-        message = (
-            f"It holds <{root.tag}>, not VOC's <annotation>. If these are labels, export them as VOC, COCO or YOLO."
-        )
+        message = f"It holds <{root.tag}>, not VOC's <annotation>, so it is left out."
         labels.note("XML file that is not VOC", file, message)
         return None
     size = parse_size(root.findtext("size/width"), root.findtext("size/height"))
@@ -145,18 +154,28 @@ def _read_object(element: Element) -> RawObject:
     if not name or box is None:
         raise ValueError(f"<{'bndbox' if name else 'name'}> is missing")
     x1, y1, x2, y2 = (parse_number(box.findtext(tag), f"<{tag}>") for tag in ("xmin", "ymin", "xmax", "ymax"))
-    return RawObject(name, x1 - 1, y1 - 1, x2, y2, parse_flag(element.findtext("difficult"), "<difficult>"))
+    item = RawObject(name, x1 - 1, y1 - 1, x2, y2, parse_flag(element.findtext("difficult"), "<difficult>"))
+    return rotated(item, _rotation(element))
 
 
-def _parse_xml(file: Path) -> Element:
-    """With tags in lower case and without namespaces."""
-    parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
+def _rotation(element: Element) -> float:
+    """CVAT's, in degrees. A word there is some attribute of the user's own."""
     try:
-        root = etree.fromstring(read_bytes(file, MAX_LABEL_BYTES).lstrip(), parser)
-    except etree.XMLSyntaxError as error:
-        raise UserError(f"{file} is not well-formed XML: {error.msg}. Correct it, or save it as UTF-8.") from error
-    for element in root.iter():
-        if element.tag is etree.Entity:
-            raise UserError(f"{file} uses XML entities of its own, which are not allowed. Write out {element.text}")
-        element.tag = element.tag.rpartition("}")[2].lower()
-    return root
+        return parse_number(element.findtext("attributes/attribute[name='rotation']/value", "0"), "the rotation")
+    except ValueError:
+        return 0
+
+
+def _format_xml(image: Annotations, classes: Sequence[str]) -> str:
+    """In whole pixels, since many programs read no others."""
+    size = E.size(E.width(str(image.width)), E.height(str(image.height)), E.depth("3"))
+    root = E.annotation(E.folder("JPEGImages"), E.filename(image.path.name), size, E.segmented("0"))
+    for label, box in zip(image.labels, image.boxes.tolist(), strict=True):
+        x1, y1, x2, y2 = map(round, box)
+        xmin, ymin = min(x1 + 1, image.width), min(y1 + 1, image.height)
+        corners = {"xmin": xmin, "ymin": ymin, "xmax": max(x2, xmin), "ymax": max(y2, ymin)}
+        bndbox = E.bndbox(*(E(tag, str(value)) for tag, value in corners.items()))
+        flags = E.pose("Unspecified"), E.truncated("0"), E.difficult("0")
+        root.append(E.object(E.name(classes[label - 1]), *flags, bndbox))
+    # Other letters than ASCII's become character references, which survive a reader that assumes some encoding.
+    return etree.tostring(root, pretty_print=True).decode()

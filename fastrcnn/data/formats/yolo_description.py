@@ -1,5 +1,6 @@
 """What a YOLO data set says about itself, in `data.yaml`, Darknet's `obj.data` or a plain list of class names."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from fastrcnn.errors import UserError
 from fastrcnn.system.safe_yaml import read_yaml
 
 _NAME_LISTS = ("classes.txt", ".names", "_darknet.labels", "labels.txt")
+_ROW = re.compile(r"\d+(\s+[\d.e-]+){4}")
+_MOST_CLASSES = 100_000
+DESCRIPTION_SUFFIXES = (".yaml", ".yml", ".data")
 _NOT_SPLITS = ("path", "names", "nc", "classes", "download", "backup", "kpt_shape", "flip_idx", "channels", "eval")
 
 
@@ -34,12 +38,21 @@ def describe_source(source: Source, role: Role) -> Description:
     return replace(_description(path, settings), parts=parts)
 
 
+def describe_folder(folder: Path, whole: Description) -> Description:
+    """A data.yaml holds for its whole set. Without one, each folder of labels may have its own classes.txt."""
+    if whole.file and whole.file.suffix.lower() in DESCRIPTION_SUFFIXES:
+        return whole
+    own = _nearest_description(folder)
+    return own if own.names else whole
+
+
 def find_descriptions(folder: Path) -> list[Path]:
     """The folder's `data.yaml` or the like, as opposed to other YAML files such as our own configs."""
     found = []
-    for file in sorted(files_in(folder, ".yaml", ".yml", ".data"), key=lambda file: file.stem != "data"):
+    for file in sorted(files_in(folder, *DESCRIPTION_SUFFIXES), key=lambda file: file.stem != "data"):
         try:
-            if "names" in _read_settings(file):
+            settings = _read_settings(file)
+            if "names" in settings or ("nc" in settings and any(map(is_split_name, settings))):
                 found.append(file)
         except UserError:
             if file.stem in ("data", "dataset", "obj"):
@@ -52,13 +65,12 @@ def _nearest_description(path: Path) -> Description:
     for folder in (path, *path.parents[:2]):
         if files := find_descriptions(folder):
             return _description(files[0], _read_settings(files[0]))
-        twin = Path(*("labels" if part == "images" else part for part in folder.parts))
-        if (
-            files := files_in(folder, *_NAME_LISTS)
-            or files_in(twin, *_NAME_LISTS)
-            or files_in(folder / "labels", *_NAME_LISTS)
-        ):
-            return Description(files[0], _listed_names(files[0]))
+        twin = _as_labels(folder)
+        for place in dict.fromkeys((folder, twin, folder / "labels")):
+            for file in files_in(place, *_NAME_LISTS):
+                names = _listed_names(file)
+                if names and not _ROW.match(names[0]):  # the labels of an image such as `price_labels.jpg`
+                    return Description(file, names)
     return Description()
 
 
@@ -73,7 +85,9 @@ def _read_settings(file: Path) -> dict[str, object]:
 
 
 def _description(file: Path, settings: dict[str, object]) -> Description:
-    names = settings.get("names")
+    names, count = settings.get("names"), _class_count(file, settings)
+    if names is None and count:
+        names = [f"class_{index}" for index in range(count)]  # as Ultralytics calls them
     if isinstance(names, str):
         return Description(file, _listed_names(_resolve(names, ".", file)))
     if isinstance(names, list):
@@ -83,9 +97,18 @@ def _description(file: Path, settings: dict[str, object]) -> Description:
     for key, name in names.items():
         if not (key.isdecimal() and len(key) < 10 and isinstance(name, str) and name.strip()):
             raise UserError(f"{file}: entry '{key}' of names is not a number and a name. Write it like `0: \"cat\"`.")
-    if settings.get("nc") not in (None, str(len(names))):
+    if count not in (None, len(names)):
         raise UserError(f"{file}: nc is {settings['nc']}, but there are {len(names)} names. Make them agree.")
     return Description(file, {int(key): name for key, name in names.items()}, "kpt_shape" in settings)
+
+
+def _class_count(file: Path, settings: dict[str, object]) -> int | None:
+    if settings.get("nc") is None:
+        return None
+    count = re.fullmatch(r"(\d{1,6})(\.0*)?", str(settings["nc"]).strip())
+    if not count or int(count[1]) > _MOST_CLASSES:
+        raise UserError(f"{file}: nc is not a whole number up to {_MOST_CLASSES:,}. Set it to the number of classes.")
+    return int(count[1])
 
 
 def _listed_names(file: Path) -> dict[int, str]:
@@ -106,9 +129,17 @@ def _resolve(entry: str, root: str, file: Path) -> Path:
         places += [here.joinpath(*(new if part == old else part for part in tail.split("/"))) for tail in tails]
     # A bare `images` left over from `valid/images` would be some other split's.
     places = [place for place in places if place != here / "images" or len(tails) == 1 or not _names_split(tails)]
+    # An export without its images has only the labels' twin of the folder.
+    places += [here / _as_labels(place.relative_to(here)) for place in places if place.is_relative_to(here)]
+    if root != ".":  # Ultralytics also takes `path` from the working folder
+        places.append(written)
     if found := next((place for place in places if place.exists()), None):
         return found
     raise UserError(f"{file}: '{entry}' is not at {here / written}, nor beside the file. Correct the path there.")
+
+
+def _as_labels(path: Path) -> Path:
+    return Path(*("labels" if part == "images" else part for part in path.parts))
 
 
 def _names_split(tails: list[str]) -> bool:
