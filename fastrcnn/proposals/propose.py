@@ -4,11 +4,15 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from fastrcnn.config.loading import Overrides, override
-from fastrcnn.data.images import find_images, load_image
+from fastrcnn.data.image_metadata import image_metadata
+from fastrcnn.data.images import find_images
 from fastrcnn.errors import UserError
 from fastrcnn.proposals.files import write_npz
 from fastrcnn.proposals.sources import Proposals
+from fastrcnn.structures import Annotations
 from fastrcnn.system.console import progress, say
 from fastrcnn.system.outputs import check_output
 from fastrcnn.system.threads import map_ahead
@@ -25,10 +29,21 @@ def propose(inputs: Sequence[Path], out: Path, overrides: Overrides = ()) -> Non
     for path in find_images(inputs):
         if by_stem.setdefault(path.stem, path) != path:
             raise UserError(f"{by_stem[path.stem]} and {path} would share the key `{path.stem}`. Rename one of them.")
-    proposals = Proposals(config)
-    boxes = map_ahead(lambda path: proposals.of_pixels(load_image(path)), by_stem.values())
+    boxes = map_ahead(Proposals(config), _unlabelled(list(by_stem.values())))
     write_npz(target, zip(by_stem, progress(boxes, "Proposals", len(by_stem)), strict=True))
     say(f"Wrote proposals for {len(by_stem):,} images to {out}")
+
+
+def _unlabelled(paths: Sequence[Path]) -> list[Annotations]:
+    """With their digests, so that `train` finds these proposals in the cache."""
+    boxes, labels, flags = np.zeros((0, 4), np.float32), np.zeros(0, np.int64), np.zeros(0, bool)
+    images = []
+    for path, metadata in zip(paths, image_metadata(paths), strict=True):
+        if isinstance(metadata, UserError):
+            raise metadata
+        size = metadata.width, metadata.height
+        images.append(Annotations(path.stem, path, *size, boxes, labels, flags, flags, np.zeros(0), metadata.digest))
+    return images
 
 
 def _is_our_archive(path: Path) -> bool:

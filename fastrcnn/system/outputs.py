@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import shutil
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -70,6 +71,8 @@ class OutputFolder:
         self._manifest = path / f".fastrcnn-{command}.jsonl"
         self._staging_prefix = f".fastrcnn-{command}-"
         self._written: dict[str, str] = {}
+        self._has_begun = False
+        self._recording = threading.Lock()  # several threads may be adding
         _refuse_unwritable(path)
         for pattern in patterns:
             _refuse_run_file(path / pattern)
@@ -94,13 +97,16 @@ class OutputFolder:
     def adding(self) -> Iterator[Path]:
         """An empty folder to write in. Unless the block fails, its files then move to their places in this one."""
         self.path.mkdir(parents=True, exist_ok=True)
-        if not self._written:
-            write_text(self._manifest, _manifest_lines(self._earlier))
+        with self._recording:
+            if not self._has_begun:
+                write_text(self._manifest, _manifest_lines(self._earlier))
+                self._has_begun = True
         with TemporaryDirectory(prefix=self._staging_prefix, dir=self.path) as temporary:
             staging = Path(temporary)
             yield staging
             added = {file.relative_to(staging).as_posix(): _digest(file) for file in _files_at(staging)}
-            with self._manifest.open("a") as manifest:  # first, so that a kill leaves no file unrecorded
+            # First, so that a kill leaves no file unrecorded.
+            with self._recording, self._manifest.open("a") as manifest:
                 manifest.write(_manifest_lines(added))
             for name, digest in added.items():
                 if os.path.lexists(self.path / name) and not self._is_unchanged(name):

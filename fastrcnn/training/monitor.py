@@ -70,7 +70,7 @@ class Monitor:
         table = torch.stack([torch.stack(list(step.figures.values())) for step in steps])
         table = distributed.mean(table).cpu()
         for step, loss in zip(steps, table[:, names.index("loss")].tolist(), strict=True):
-            self._check(step, loss)
+            self.check(step.number, step.images, loss)
         seconds_per_step = self._time(len(steps))
         finite = table[table.isfinite().all(dim=1)]
         if len(finite) == 0:
@@ -92,7 +92,8 @@ class Monitor:
             "the last good checkpoint is untouched."
         )
 
-    def _check(self, step: _Step, loss: float) -> None:
+    def check(self, step: int, images: Sequence[Path], loss: float) -> None:
+        """Raises if this loss shows a divergence."""
         if math.isfinite(loss):
             self._overflows = 0
             self._loss_limit = self._loss_limit or max(DIVERGED_LOSS, DIVERGED_TIMES_FIRST_LOSS * loss)
@@ -101,7 +102,7 @@ class Monitor:
             self._overflows += 1
             diverged = not self.skips_overflows or self._overflows > OVERFLOWS_IN_A_ROW
         if diverged:
-            raise self.divergence(step.number, step.images)
+            raise self.divergence(step, images)
 
     def _time(self, steps: int) -> float:
         """The seconds that each of these steps took. The ETA's window keeps just enough of the latest."""

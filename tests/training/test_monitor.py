@@ -54,3 +54,12 @@ def test_the_eta_is_within_a_third_after_a_minute_of_uneven_steps(monkeypatch):
     for moment, line in later:
         hours, minutes, seconds = map(int, line.split("ETA ")[1].split(":"))
         assert 3600 * hours + 60 * minutes + seconds == pytest.approx(sum(durations) + 300 - moment, rel=1 / 3)
+
+
+def test_a_run_whose_loss_explodes_but_stays_finite_stops_and_keeps_its_checkpoint(train_tiny):
+    settings = {"train.optimizer": "adamw", "train.clip_norm": 2}
+    last = train_tiny(settings=settings) / "last.pt"
+    before = last.read_bytes()
+    with pytest.raises(UserError, match=r"diverged at step 10, with lr 10, on .*shapes_"):
+        train_tiny(settings=settings | {"train.steps": 20, "train.lr": 10}, resume=True)
+    assert last.read_bytes() == before
