@@ -115,7 +115,7 @@ def _decode(container: InputContainer, path: Path) -> Iterator[VideoFrame]:
         yield from frames
     cut_short = 0 < end < (container.duration or 0) / MICROSECONDS - MISSING_SECONDS
     if damaged or cut_short or count == 0:
-        raise UserError(f"{path} is damaged or cut short: only {count:,} frames could be read. Copy it again.")
+        raise UserError(f"{path} is damaged or cut short. {count:,} of its frames could be read.")
 
 
 def _turns(frame: VideoFrame) -> list[Image.Transpose]:
@@ -148,7 +148,8 @@ class VideoWriter:
         codec.width, codec.height = (side + side % 2 for side in size)
         codec.pix_fmt, codec.time_base = "yuv420p", TICK
         codec.colorspace = codec.color_primaries = codec.color_trc = BT709
-        self._last_tick, self._last_duration = -1, 0
+        self._last_duration = round(1 / (USUAL_RATE * TICK))
+        self._last_tick = -self._last_duration
 
     def write(self, image: Image.Image, time: float) -> None:
         import av

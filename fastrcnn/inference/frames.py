@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice, repeat
@@ -59,6 +60,8 @@ def frames_of(source: ImageLike) -> Iterator[Frame | Unreadable]:
         return
     path = Path(source)
     try:
+        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
+            raise UserError(f"{path} does not exist. Give an image, a video or a folder of them.")
         if path.suffix.lower() in UNSUPPORTED_SUFFIXES:
             raise UserError(f"{path} is a kind of image that cannot be read. Save it as JPEG or PNG.")
         if is_video(path):

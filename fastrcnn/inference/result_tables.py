@@ -3,13 +3,13 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from fastrcnn.inference.inputs import COUNTS, DETECTIONS, LEAST_SURE
+from fastrcnn.inference.inputs import COUNTS, DETECTIONS
 from fastrcnn.structures import Detections
 
 COUNTS_HEADER = ("image", "frame", "time", "status")
@@ -22,38 +22,32 @@ class ResultTables(ExitStack):
 
     def __init__(self, folder: Path, classes: Sequence[str]) -> None:
         super().__init__()
-        self._folder, self._separator = folder, "\n"
+        self._separator = "\n"
         self._json = self.enter_context((folder / DETECTIONS).open("w"))
         self._json.write("[")
         self.callback(self._json.write, "\n]\n")
         columns = [f"{name} (class)" if name in COUNTS_HEADER else _name_as_text(name) for name in classes]
-        self._write_counts = self._open_csv(COUNTS, [*COUNTS_HEADER, *columns])
+        self._write_counts = self.enter_context(open_csv(folder / COUNTS, [*COUNTS_HEADER, *columns]))
 
     def add(self, reported: Detections, counted: Detections) -> None:
         for row in reported.to_rows():
             self._json.write(self._separator + json.dumps(row))
             self._separator = ",\n"
         counts = np.bincount(counted.labels, minlength=len(counted.classes) + 1)[1:].tolist()
-        self._write_counts([_path_as_text(counted.path), counted.frame, counted.time, "done", *counts])
+        self._write_counts([path_as_text(counted.path), counted.frame, counted.time, "done", *counts])
 
     def add_skipped(self, path: Path, status: str) -> None:
-        self._write_counts([_path_as_text(path), None, None, status])
+        self._write_counts([path_as_text(path), None, None, status])
 
-    def write_least_sure(self, doubts: Iterable[tuple[Path, float]]) -> None:
-        write_row = self._open_csv(LEAST_SURE, ["image", "doubt"])
-        for path, doubt in doubts:
-            write_row([_path_as_text(path), round(doubt, 3)])
 
-    def _open_csv(self, name: str, header: Sequence[str]) -> Callable[[Sequence[object]], None]:
-        # Excel needs the byte-order mark to read UTF-8, and the quotes where its separator is a semicolon.
-        file = (self._folder / name).open("w", encoding="utf-8-sig", errors="backslashreplace", newline="")
-        writer = csv.DictWriter(self.enter_context(file), range(len(header)), quoting=csv.QUOTE_NONNUMERIC)
-
-        def write_row(cells: Sequence[object]) -> None:
-            writer.writerow(dict(enumerate(cells)))  # which fills a short row with empty cells
-
-        write_row(header)
-        return write_row
+@contextmanager
+def open_csv(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[object]], None]]:
+    """Gives a function that writes a row, filling a short one with empty cells."""
+    # Excel needs the byte-order mark to read UTF-8, and the quotes where its separator is a semicolon.
+    with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(header)
+        yield lambda cells: writer.writerow([*cells, *[None] * (len(header) - len(cells))])
 
 
 def _name_as_text(name: str) -> str:
@@ -61,7 +55,7 @@ def _name_as_text(name: str) -> str:
     return name if name[:1].isalpha() and not _NOT_TEXT.match(name) else f"'{name}"
 
 
-def _path_as_text(path: Path | None) -> str:
+def path_as_text(path: Path | None) -> str:
     """`./` does the same for a path, which still opens."""
     text = str(path)
     return f"./{text}" if re.match(r"[\s=+@'\"-]|[\d.,eE]+$", text) else text

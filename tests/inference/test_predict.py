@@ -12,6 +12,7 @@ from PIL import Image
 
 from fastrcnn import Detector
 from fastrcnn.cli import main
+from tests.data.writers import read
 from tests.inference.fakes import BOX, BrightSpots, saved, spot, write_video
 
 
@@ -160,10 +161,40 @@ def test_only_its_own_output_is_replaced_and_none_is_left_stale(backend):
     assert drawings() == ["b.boxes.jpg"] and Path("out/mine.jpg").exists()
 
 
+@pytest.mark.parametrize("format", ["coco", "yolo", "voc"])
+def test_pre_labels_read_back_as_a_data_set_and_are_no_input(backend, format):
+    backend.threshold = 0.6
+    for name, red in {"a": 255, "b": 0, "c": 140, "d": 200}.items():
+        saved(Path(f"{name}.png"), spot(red))
+    for _ in range(2):
+        assert predict(".", "--labels", format) == 0
+    assert [row[0] for row in table("least_sure.csv")[1:]] == ["c.png", "d.png", "a.png", "b.png"]
+    images = read(Path("out/labels")).images
+    assert [(one.path.name, one.width, one.height) for one in images] == [(f"{name}.png", 64, 48) for name in "abcd"]
+    assert [one.boxes.round(2).tolist() for one in images] == [[BOX], [], [], [BOX]]
+
+
+def test_pre_labels_go_when_stale_but_never_once_corrected(backend):
+    assert predict(saved(Path("a.png")), "--labels", "voc") == predict("a.png") == 0
+    assert not Path("out/labels").exists()
+    assert predict("a.png", "--labels", "yolo") == 0
+    (label_file,) = Path("out/labels").rglob("a.txt")
+    label_file.write_text("1 0.5 0.5 0.2 0.2")
+    for options in (("--labels", "yolo"), ("--labels", "coco"), ()):
+        assert "a.txt was edited" in predict("a.png", *options)
+    assert label_file.read_text() == "1 0.5 0.5 0.2 0.2"
+
+
+def test_pre_labels_for_a_video_are_refused_before_the_work(backend):
+    assert "a.mp4 is a video" in predict(write_video(Path("a.mp4"), [spot()]), "--labels", "coco")
+    assert not Path("out").exists()
+
+
 MEASURE = """
 import pathlib, sys, psutil
 from fastrcnn import Detector
 from fastrcnn.inference.predict import predict
+from tests.data.writers import read
 from tests.inference.fakes import BrightSpots
 
 backend, sizes = BrightSpots(), []
