@@ -1,11 +1,12 @@
 """The files that Pillow refuses or reads only in part: colour of more than 8 bits, and TIFFs of many bands."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
 from fastrcnn.errors import UserError
 
@@ -36,7 +37,7 @@ def tiff_pages(tiff: tifffile.TiffFile, path: Path) -> list[tifffile.TiffPage]:
     if not pages:
         raise UserError(f"{path} is a camera's raw file, or holds only a preview. Export it as JPEG or PNG.")
     for page in pages:
-        colours = {tifffile.PHOTOMETRIC.SEPARATED: 4}.get(page.photometric, 3)
+        colours = 4 if page.photometric == tifffile.PHOTOMETRIC.SEPARATED else 3
         alphas = sum(extra != tifffile.EXTRASAMPLE.UNSPECIFIED for extra in page.extrasamples)
         if page.samplesperpixel - min(alphas, 1) not in (1, 3, colours):
             raise UserError(
@@ -46,8 +47,21 @@ def tiff_pages(tiff: tifffile.TiffFile, path: Path) -> list[tifffile.TiffPage]:
     return pages
 
 
-def deep_tiff(page: tifffile.TiffPage, path: Path) -> NDArray | None:
-    """The page's values, (H, W) or (H, W, C), unless Pillow reads them in full."""
+def _deep_lzw(page: tifffile.TiffPage, path: Path) -> NDArray:
+    """Photo editors' 16-bit export, which tifffile cannot decompress by itself. Pillow reads it a byte at a time."""
+    halves = []
+    for order in "LB" if sys.byteorder == "little" else "BL":
+        with Image.open(path, formats=["TIFF"]) as image:
+            image.seek(page.index)
+            image.tile = [
+                tile._replace(args=(f"{image.mode};16{order}", *tuple(tile.args or ())[1:])) for tile in image.tile
+            ]
+            halves.append(np.asarray(image))
+    return halves[0].astype(np.uint16) << 8 | halves[1]
+
+
+def deep_tiff(page: tifffile.TiffPage, path: Path) -> tuple[NDArray, int] | None:
+    """The page's values, (H, W) or (H, W, C), and their EXIF orientation, unless Pillow reads them in full."""
     has_bands = page.samplesperpixel > 1
     is_signed = page.sampleformat == tifffile.SAMPLEFORMAT.INT
     if not has_bands:
@@ -60,10 +74,15 @@ def deep_tiff(page: tifffile.TiffPage, path: Path) -> NDArray | None:
         return None
     if page.imagewidth * page.imagelength > 2 * (Image.MAX_IMAGE_PIXELS or np.inf):
         raise Image.DecompressionBombError
+    is_rgb = page.photometric == tifffile.PHOTOMETRIC.RGB and page.axes == "YXS"
+    if is_rgb and page.dtype == "u2" and page.compression == tifffile.COMPRESSION.LZW:
+        return _deep_lzw(page, path), 1  # Pillow has turned it
     if page.compression not in tifffile.TIFF.DECOMPRESSORS or page.predictor not in tifffile.TIFF.UNPREDICTORS:
         raise UserError(
             f"{path} is a compressed TIFF with {page.samplesperpixel} band(s) of {page.dtype}. "
             "Run `pip install imagecodecs` to read it, or save it as PNG."
         )
     values = page.asarray()
-    return np.moveaxis(values, page.axes.index("S"), -1) if has_bands else values
+    if has_bands:
+        values = np.moveaxis(values, page.axes.index("S"), -1)
+    return values, page.tags.valueof(ExifTags.Base.Orientation, 1)

@@ -186,8 +186,8 @@ def _frames(image: Image.Image, count: int, path: Path) -> Iterator[Image.Image]
 def _tiff_frames(pages: list[tifffile.TiffPage], file: BinaryIO, path: Path) -> Iterator[Image.Image]:
     image = None
     for page in pages:
-        if (values := deep_tiff(page, path)) is not None:
-            yield _from_values(values, page.tags.valueof(ExifTags.Base.Orientation, 1))
+        if deep := deep_tiff(page, path):
+            yield _from_values(*deep)
         else:
             image = image or Image.open(file, formats=["TIFF"])
             image.seek(page.index)

@@ -1,3 +1,4 @@
+import io
 import struct
 import zipfile
 import zlib
@@ -89,7 +90,7 @@ def test_extreme_shapes(tmp_path, size):
     assert load_image(path, at_least=size).size == inspect_image(path)[:2] == size
 
 
-@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp", "a.bmp"])
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp", "a.bmp", "a.tif"])
 @pytest.mark.parametrize("share", [0, 0.001, 0.7])
 @pytest.mark.parametrize("reader", [load_image, inspect_image])
 def test_truncated_and_empty_files_are_named(tmp_path, name, share, reader):
@@ -243,3 +244,16 @@ def test_healthy_files_of_other_kinds_are_named(tmp_path):
         with pytest.raises(UserError, match=f"{path.name} is .*{words}") as caught:
             load_image(path)
         assert "damaged" not in str(caught.value) and "remove" not in str(caught.value)
+
+
+def test_sixteen_bit_colour_with_lzw_and_rotation(tmp_path):
+    values = np.random.default_rng(0).integers(0, 4096, (8, 12, 3), "u2")
+    strip = io.BytesIO()
+    Image.fromarray(values.reshape(8, 36)).save(strip, "TIFF", compression="tiff_lzw")
+    tags = Image.open(strip).tag_v2
+    compressed = strip.getvalue()[tags[273][0] :][: tags[279][0]]
+    options = {"shape": values.shape, "dtype": "u2", "photometric": "rgb", "extratags": [(274, "H", 1, 6)]}
+    tifffile.imwrite(tmp_path / "a.tif", iter([compressed]), compression="zlib", **options)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:  # tifffile cannot write LZW by itself
+        tiff.pages[0].tags["Compression"].overwrite(5)
+    np.testing.assert_array_equal(load_image(tmp_path / "a.tif"), array_to_rgb(np.rot90(values, -1)))

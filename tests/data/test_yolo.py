@@ -199,3 +199,12 @@ def test_an_export_whose_images_are_elsewhere(tmp_path, export, photos):
     images = paths[0].parent if export == "YOLO 1.1" else tmp_path / "photos"
     labelled = read(tmp_path / "export", images=images)
     assert (objects(labelled), [image.path for image in labelled.images], labelled.problems) == (CAT, paths[:1], [])
+
+
+def test_unlabelled_photos_beside_the_set_are_no_background(tmp_path):
+    for name in "images/a.jpg", "images/empty.jpg", "new/b.jpg":
+        picture(tmp_path / name)
+    write(tmp_path / "labels/a.txt", f"0 {YOLO_BOX}")
+    labelled = read(tmp_path)
+    assert [image.image_id for image in labelled.images] == ["a", "empty"]
+    assert "image without a label file" in kinds(labelled)

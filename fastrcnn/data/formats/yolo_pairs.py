@@ -65,12 +65,28 @@ def _folder_pairs(part: Path, source: Source, role: Role, labels: RawSet) -> Pai
         if not any(map(is_image, files)) and (image_folder := _swap(part, ("labels",), "images")):
             files = walk_files(image_folder)
         pairs = [(image, label_file(image)) for image in files if is_image(image)]
+        pairs = _without_outsiders(pairs, part, labels)
     used = {file for _, file in pairs}
     for text in sorted(texts):
         if text not in used and not _is_list_or_readme(text):
             message = f"It has no image, so it is left out. If the images are elsewhere, set data.{role}.images."
             labels.note("label file without an image", text, message)
     return pairs
+
+
+def _without_outsiders(pairs: Pairs, folder: Path, labels: RawSet) -> Pairs:
+    """Beside `images` and `labels`, unlabelled pictures are new photos or drawings, and must not be background."""
+    subfolders = folders_in(folder)
+    if "images" not in subfolders or "labels" not in subfolders:
+        return pairs
+    kept: Pairs = []
+    for image, file in pairs:
+        if file or image.is_relative_to(subfolders["images"]):
+            kept.append((image, file))
+        else:
+            message = "It has no .txt file and is outside the images folder, so it is left out."
+            labels.note("image without a label file", image, message)
+    return kept
 
 
 def _is_list_or_readme(text: Path) -> bool:
