@@ -8,7 +8,7 @@ from fastrcnn.commands.arguments import JsonPath, check_metrics_path, save_json
 
 def score(
     labels: Annotated[Path, typer.Argument(help="The path of VOC, COCO or YOLO labels.")],
-    detections: Annotated[Path, typer.Argument(help="A COCO results file, or a folder of VOC comp4_det_*.txt.")],
+    detections: Annotated[Path, typer.Argument(help="COCO results, predict's JSON, or a folder of VOC results.")],
     json: JsonPath = None,
 ) -> None:
     """Score any detector's results."""

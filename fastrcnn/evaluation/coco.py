@@ -1,35 +1,38 @@
-"""The COCO protocol. pycocotools accumulates the curves; its matching, a slow Python loop, is compiled here.
+"""The COCO protocol, for a whole set at once. It gives the metrics of pycocotools, whose matching is a Python loop.
 
-Shape letters: T IoU thresholds, S ranges of object size.
+Shape letters: T IoU thresholds, S ranges of object size, P pairs of a detection and an object.
 """
 
-import io
 from collections.abc import Sequence
-from contextlib import redirect_stdout
-from typing import Any, NamedTuple
+from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
-from pycocotools.cocoeval import COCOeval, Params
+from pycocotools.cocoeval import Params
 
-from fastrcnn.evaluation.overlap import box_areas, box_iou
+from fastrcnn.evaluation.overlap import Pairs, box_areas, overlapping_pairs
 from fastrcnn.evaluation.recall import SIZES
 from fastrcnn.structures import Annotations, Detections, LabelledSet
 
 STANDARD_CAP = 100
 THRESHOLDS = Params("bbox").iouThrs
+RECALLS = Params("bbox").recThrs
 AREA_RANGES = {"all": (0, np.inf)} | SIZES
-FALSE, TRUE, IGNORED = 0, 1, 2
 
 
-class _Judged(NamedTuple):
-    labels: NDArray[np.int64]  # (D,)
-    scores: NDArray[np.floating]  # (D,)
+class Outcome(IntEnum):
+    FALSE = 0
+    TRUE = 1
+    UNCOUNTED = 2  # on an ignored object, or on none and of another size
+
+
+class _Ranking(NamedTuple):
+    """One class's detections, best first."""
+
     ranks: NDArray[np.int64]  # (D,) among the detections of the same image and class
     outcomes: NDArray[np.int8]  # (D, S, T)
-    object_labels: NDArray[np.int64]  # (G,)
-    object_ignored: NDArray[np.bool_]  # (G, S)
+    objects: NDArray[np.int64]  # (S,) how many count
 
 
 def detection_cap(labelled: LabelledSet) -> int:
@@ -38,32 +41,62 @@ def detection_cap(labelled: LabelledSet) -> int:
     return STANDARD_CAP if most <= STANDARD_CAP else 2 * most
 
 
-def coco_figures(labelled: LabelledSet, detections: Sequence[Detections]) -> dict[str, NDArray[np.float64]]:
-    """Each COCO figure for each class, (K,), with NaN where the class has no object that the figure counts."""
-    pairs = zip(labelled.images, detections, strict=True)
+def coco_metrics(labelled: LabelledSet, detections: Sequence[Detections]) -> dict[str, NDArray[np.float64]]:
+    """Each COCO metric for each class, (K,), with NaN where the class has no object that the metric counts."""
+    rankings, cap = _rankings(labelled, detections), detection_cap(labelled)
+    shape = len(rankings), len(AREA_RANGES), len(THRESHOLDS)
+    ap = np.array([_average_precision(ranking, cap) for ranking in rankings]).reshape(shape)
+    recall = {few: np.array([_recall(ranking, few) for ranking in rankings]).reshape(shape) for few in (1, 10, cap)}
+
+    metrics = {"coco_ap": ap[:, 0].mean(axis=1)}
+    metrics |= {f"coco_ap{iou}": ap[:, 0, np.abs(THRESHOLDS - iou / 100).argmin()] for iou in (50, 75, 90)}
+    metrics |= {f"coco_ap_{size}": ap[:, index].mean(axis=1) for index, size in enumerate(SIZES, 1)}
+    metrics |= {f"coco_ar{few}": recall[few][:, 0].mean(axis=1) for few in (1, 10)}
+    metrics["coco_ar100"] = recall[cap][:, 0].mean(axis=1)
+    return metrics | {f"coco_ar_{size}": recall[cap][:, index].mean(axis=1) for index, size in enumerate(SIZES, 1)}
+
+
+def _rankings(labelled: LabelledSet, detections: Sequence[Detections]) -> list[_Ranking]:
     # pycocotools settles equal scores in the order of the image ids.
-    by_id = sorted(pairs, key=lambda pair: (isinstance(pair[0].image_id, str), pair[0].image_id))
-    judged = _Judged(*map(np.concatenate, zip(*(_judge(*pair) for pair in by_id), strict=True)))
-    classes, cap = len(labelled.classes), detection_cap(labelled)
+    by_id = sorted(zip(labelled.images, detections, strict=True), key=lambda pair: _id_order(pair[0]))
+    images, detections = [image for image, _ in by_id], [found for _, found in by_id]
+    labels = np.concatenate([found.labels for found in detections])
+    scores = np.concatenate([found.scores for found in detections])
+    object_labels = np.concatenate([image.labels for image in images])
+    ignored = np.concatenate([image.coco_ignored for image in images])[:, None]
+    ignored = ignored | _out_of_range(np.concatenate([image.areas for image in images]))
 
-    precision, recall = _accumulate(judged, classes, "all", cap)
-    figures = {"coco_ap": precision.mean(axis=0)}
-    figures |= {f"coco_ap{iou}": precision[np.isclose(THRESHOLDS, iou / 100)][0] for iou in (50, 75, 90)}
-    by_size = {size: _accumulate(judged, classes, size, cap) for size in SIZES}
-    figures |= {f"coco_ap_{size}": by_size[size][0].mean(axis=0) for size in SIZES}
-    figures |= {f"coco_ar{few}": _accumulate(judged, classes, "all", few)[1].mean(axis=0) for few in (1, 10)}
-    figures["coco_ar100"] = recall.mean(axis=0)
-    return figures | {f"coco_ar_{size}": by_size[size][1].mean(axis=0) for size in SIZES}
+    image_numbers = np.repeat(np.arange(len(images)), [len(found) for found in detections])
+    image_and_class = image_numbers * (len(labelled.classes) + 1) + labels
+    ranks = _ranks(image_and_class, scores)
+
+    areas = np.abs(box_areas(np.concatenate([found.boxes for found in detections])))  # an inverted box is false too
+    unmatched = np.where(_out_of_range(areas), Outcome.UNCOUNTED, Outcome.FALSE).astype(np.int8)
+    outcomes = np.repeat(unmatched[:, :, None], len(THRESHOLDS), axis=2)
+    pairs = overlapping_pairs(images, detections, THRESHOLDS[0], crowds_absorb=True)
+    pairs = pairs.take(labels[pairs.detections] == object_labels[pairs.objects])
+    contenders, places = np.unique(pairs.detections, return_inverse=True)
+    turns = _ranks(image_and_class[contenders], scores[contenders])[places]
+    _match(pairs, turns, ignored, np.concatenate([image.crowd for image in images]), outcomes)
+
+    order = np.lexsort((-scores, labels))
+    starts = np.searchsorted(labels[order], np.arange(1, len(labelled.classes) + 1))
+    return [
+        _Ranking(ranks[own], outcomes[own], np.count_nonzero(~ignored[object_labels == label], axis=0))
+        for label, own in enumerate(np.split(order, starts)[1:], 1)
+    ]
 
 
-def _judge(image: Annotations, found: Detections) -> _Judged:
-    order = np.lexsort((-found.scores, found.labels))
-    boxes, labels = found.boxes[order], found.labels[order]
-    overlaps = box_iou(boxes, image.boxes, image.crowd) * (labels[:, None] == image.labels)
-    ignored = image.coco_ignored[:, None] | _out_of_range(image.areas)
-    outcomes = _match(overlaps, ignored, image.crowd.copy(), _out_of_range(box_areas(boxes)), THRESHOLDS)
-    ranks = np.arange(len(labels)) - np.searchsorted(labels, labels)
-    return _Judged(labels, found.scores[order], ranks, outcomes, image.labels, ignored)
+def _id_order(image: Annotations) -> tuple[bool, int | str]:
+    return isinstance(image.image_id, str), image.image_id
+
+
+def _ranks(groups: NDArray[np.int64], scores: NDArray[np.floating]) -> NDArray[np.int64]:
+    """Each score's place in its group, from 0 for the best."""
+    order = np.lexsort((-scores, groups))
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return ranks
 
 
 def _out_of_range(areas: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -71,48 +104,41 @@ def _out_of_range(areas: NDArray[np.float64]) -> NDArray[np.bool_]:
     return (areas[:, None] < low) | (areas[:, None] > high)
 
 
-@njit(nogil=True, cache=True)
-def _match(overlaps: NDArray, ignored: NDArray, crowd: NDArray, out_of_range: NDArray, thresholds: NDArray) -> NDArray:
-    """Best first, each detection takes the free object that it overlaps most, an ignored one only as a last resort."""
-    outcomes = np.empty((len(overlaps), ignored.shape[1], len(thresholds)), np.int8)
-    taken = np.zeros((len(crowd), ignored.shape[1], len(thresholds)), np.bool_)
-    for detection, overlap in enumerate(overlaps):
-        near = np.flatnonzero(overlap >= thresholds[0])
-        for size, level in np.ndindex(outcomes.shape[1:]):
-            best, best_claim = -1, (False, 0.0)
-            for candidate in near:
-                claim = (not ignored[candidate, size], overlap[candidate])
-                if claim[1] >= thresholds[level] and not taken[candidate, size, level] and claim >= best_claim:
-                    best, best_claim = int(candidate), claim
-            if best < 0:
-                outcomes[detection, size, level] = IGNORED if out_of_range[detection, size] else FALSE
-            else:
-                outcomes[detection, size, level] = IGNORED if ignored[best, size] else TRUE
-                taken[best, size, level] = not crowd[best]
-    return outcomes
+def _match(pairs: Pairs, turns: NDArray, ignored: NDArray, crowd: NDArray, outcomes: NDArray[np.int8]) -> None:
+    """In its turn, each detection takes the free object that it overlaps most, an ignored one only as a last resort.
+
+    Detections with the same turn differ in image or class, so they never compete, and go at once.
+    """
+    order = np.lexsort((pairs.objects, pairs.overlaps, pairs.detections, turns))
+    taken = np.zeros((len(crowd), *outcomes.shape[1:]), np.bool_)
+    for rows in np.split(order, np.flatnonzero(np.diff(turns[order])) + 1) if len(order) else []:
+        detections, objects, overlaps = pairs.take(rows)
+        preference = np.arange(len(rows))[:, None] + len(rows) * ~ignored[objects]  # (P, S)
+        available = (overlaps[:, None, None] >= THRESHOLDS) & ~taken[objects]  # (P, S, T)
+        firsts = np.unique(detections, return_index=True)[1]
+        choices = np.maximum.reduceat(np.where(available, preference[:, :, None], -1), firsts)
+        chooser, size, level = np.nonzero(choices >= 0)
+        chosen = objects[choices[chooser, size, level] % len(rows)]
+        outcome = np.where(ignored[chosen, size], Outcome.UNCOUNTED, Outcome.TRUE)
+        outcomes[detections[firsts[chooser]], size, level] = outcome
+        taken[chosen, size, level] = ~crowd[chosen]
 
 
-def _accumulate(judged: _Judged, classes: int, size: str, cap: int) -> tuple[NDArray, NDArray]:
-    """AP and recall, each (T, K). The set goes in as one image, which spares pycocotools a pass over every image."""
-    evaluator = COCOeval(iouType="bbox")
-    params = evaluator._paramsEval = evaluator.params
-    params.imgIds, params.catIds = [0], list(range(1, classes + 1))
-    params.areaRng, params.maxDets = [AREA_RANGES[size]], [len(judged.scores)]
-    evaluator.evalImgs = [_record(judged, label, list(AREA_RANGES).index(size), cap) for label in params.catIds]
-    with redirect_stdout(io.StringIO()):
-        evaluator.accumulate()
-    precision, recall = evaluator.eval["precision"][..., 0, 0].mean(axis=1), evaluator.eval["recall"][..., 0, 0]
-    return np.where(recall < 0, np.nan, precision), np.where(recall < 0, np.nan, recall)
+def _average_precision(ranking: _Ranking, cap: int) -> NDArray[np.float64]:
+    """(S, T) the mean, over `RECALLS`, of the best precision at each or beyond."""
+    outcomes = ranking.outcomes[ranking.ranks < cap]
+    ap = np.full(outcomes.shape[1:], np.nan)
+    for size, level in np.ndindex(ap.shape):
+        if ranking.objects[size]:
+            own = outcomes[:, size, level]
+            places = np.flatnonzero(own[own != Outcome.UNCOUNTED.value]) + 1  # of the true ones
+            found = np.arange(1, len(places) + 1)
+            envelope = np.maximum.accumulate(np.append(found / places, 0)[::-1])[::-1]
+            ap[size, level] = envelope[np.searchsorted(found / ranking.objects[size], RECALLS)].mean()
+    return ap
 
 
-def _record(judged: _Judged, label: int, size: int, cap: int) -> dict[str, Any]:
-    """One class's matches, as `COCOeval.evaluateImg` returns them."""
-    rows = np.flatnonzero((judged.labels == label) & (judged.ranks < cap))
-    rows = rows[(judged.outcomes[rows, size] != IGNORED).any(axis=1)]
-    outcomes = judged.outcomes[rows, size].T
-    return {
-        "dtScores": judged.scores[rows],
-        "dtMatches": outcomes == TRUE,
-        "dtIgnore": outcomes == IGNORED,
-        "gtIgnore": judged.object_ignored[judged.object_labels == label, size],
-    }
+def _recall(ranking: _Ranking, cap: int) -> NDArray[np.float64]:
+    """(S, T)"""
+    found = np.count_nonzero(ranking.outcomes[ranking.ranks < cap] == Outcome.TRUE.value, axis=0)
+    return found / np.where(ranking.objects, ranking.objects, np.nan)[:, None]

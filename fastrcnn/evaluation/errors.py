@@ -5,7 +5,6 @@ whole share, and a found one loses some to the false detections ranked above it.
 splits the lost AP exactly, with no order of repairs to choose.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -13,12 +12,11 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrcnn.evaluation.voc import MATCH_IOU, Curve, Matches, match_detections
+from fastrcnn.evaluation.threshold import OperatingPoint, best_f1
+from fastrcnn.evaluation.voc import MATCH_IOU, NEAR_IOU, Curve, VocMatches, match_detections
 from fastrcnn.structures import Annotations, Detections, LabelledSet
 
-NEAR_IOU = 0.1  # a box that overlaps no object this much is on background
 NO_FAULT = -1
-WORST_IMAGES = 12
 
 
 class Cause(IntEnum):
@@ -31,22 +29,16 @@ class Cause(IntEnum):
 
 
 @dataclass(frozen=True)
-class OperatingPoint:
-    """The score threshold with the best F1, and what it gives."""
-
-    threshold: float
-    precision: float
-    recall: float
-    f1: float
-
-
-@dataclass(frozen=True)
 class Mistakes:
     """What went wrong in one image."""
 
     image: Annotations
     false: Detections
+    causes: NDArray[np.int64]  # (D,) of the false detections
     missed: NDArray[np.bool_]  # (G,)
+
+    def __len__(self) -> int:
+        return len(self.false) + int(self.missed.sum())
 
 
 @dataclass(frozen=True)
@@ -55,7 +47,7 @@ class Diagnosis:
     curves: dict[str, Curve]
     best: OperatingPoint | None  # over all classes; None if nothing was found. What follows is at its threshold
     confusion: NDArray[np.int64]  # (K + 1, K + 1) labelled class by detected class; 0 is none
-    worst: list[Mistakes]  # the images with the most mistakes
+    mistakes: list[Mistakes]  # of every image that has any, those with the most first
 
 
 def diagnose(
@@ -63,7 +55,7 @@ def diagnose(
 ) -> Diagnosis:
     """`overlaps` holds each image's `best_overlaps` with the proposals that the detector saw."""
     matches = match_detections(labelled, detections)
-    best = best_f1(Curve.of(matches.scores, matches.true, int(matches.counted.sum())))
+    best = best_f1(matches.pooled_curve())
     shown = matches.scores >= (best.threshold if best else 0)
     faults = _detection_faults(matches)
     misses = _object_faults(matches, np.where(shown, faults, NO_FAULT), np.concatenate(overlaps))
@@ -73,21 +65,11 @@ def diagnose(
         curves={name: matches.curve(label) for label, name in names.items()},
         best=best,
         confusion=_confusion(matches, shown, faults, len(labelled.classes)),
-        worst=_worst_images(labelled, matches, shown),
+        mistakes=_mistakes(labelled, matches, shown, faults),
     )
 
 
-def best_f1(curve: Curve) -> OperatingPoint | None:
-    """None where no detection is true."""
-    if not curve.recall.any():
-        return None
-    f1 = 2 * curve.precision * curve.recall / np.maximum(curve.precision + curve.recall, 1e-12)
-    cuttable = np.diff(curve.scores, append=-np.inf) < 0  # a threshold can't part equal scores
-    best = np.argmax(f1 * cuttable)
-    return OperatingPoint(*(float(values[best]) for values in (curve.scores, curve.precision, curve.recall, f1)))
-
-
-def _detection_faults(matches: Matches) -> NDArray[np.int64]:
+def _detection_faults(matches: VocMatches) -> NDArray[np.int64]:
     """(D,) the cause of each false detection."""
     own, other = matches.overlaps.T
     return np.select(
@@ -97,7 +79,7 @@ def _detection_faults(matches: Matches) -> NDArray[np.int64]:
     )
 
 
-def _object_faults(matches: Matches, faults: NDArray[np.int64], overlaps: NDArray[np.floating]) -> NDArray[np.int64]:
+def _object_faults(matches: VocMatches, faults: NDArray[np.int64], overlaps: NDArray[np.floating]) -> NDArray[np.int64]:
     """(G,) why each object was found at no score. Later causes are the deeper ones, and overrule earlier ones."""
     causes = np.full(len(overlaps), Cause.MISSED)
     causes[matches.nearest[faults == Cause.POOR_BOX, 0]] = Cause.POOR_BOX
@@ -106,13 +88,15 @@ def _object_faults(matches: Matches, faults: NDArray[np.int64], overlaps: NDArra
     return np.where(_unfound(matches, matches.true), causes, NO_FAULT)
 
 
-def _unfound(matches: Matches, among: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _unfound(matches: VocMatches, among: NDArray[np.bool_]) -> NDArray[np.bool_]:
     unfound = matches.counted.copy()
     unfound[matches.nearest[among & matches.true, 0]] = False
     return unfound
 
 
-def _lost_ap(matches: Matches, label: int, faults: NDArray[np.int64], misses: NDArray[np.int64]) -> NDArray[np.float64]:
+def _lost_ap(
+    matches: VocMatches, label: int, faults: NDArray[np.int64], misses: NDArray[np.int64]
+) -> NDArray[np.float64]:
     curve, faults = matches.curve(label), faults[matches.labels == label]
     shares = np.cumsum(faults[:, None] == list(Cause), axis=0) / np.arange(1, len(faults) + 1)[:, None]
     # A true detection is credited with the precision of the next peak of the curve, so its loss is read there too.
@@ -122,7 +106,7 @@ def _lost_ap(matches: Matches, label: int, faults: NDArray[np.int64], misses: ND
     return (shares[credited].sum(axis=0) + never_found.sum(axis=0)) / matches.object_count(label)
 
 
-def _confusion(matches: Matches, shown: NDArray[np.bool_], faults: NDArray[np.int64], classes: int) -> NDArray:
+def _confusion(matches: VocMatches, shown: NDArray[np.bool_], faults: NDArray[np.int64], classes: int) -> NDArray:
     """Every counted object and every shown detection is in exactly one cell."""
     unfound = _unfound(matches, shown)
     rows = np.where(matches.true, matches.labels, 0)
@@ -136,12 +120,16 @@ def _confusion(matches: Matches, shown: NDArray[np.bool_], faults: NDArray[np.in
     return confusion
 
 
-def _worst_images(labelled: LabelledSet, matches: Matches, shown: NDArray[np.bool_]) -> list[Mistakes]:
-    false, missed = shown & ~matches.true, _unfound(matches, shown)
-    counts = Counter([*matches.images[false].tolist(), *matches.object_images[missed].tolist()])
-    worst = []
-    for index, _ in counts.most_common(WORST_IMAGES):
-        own = false & (matches.images == index)
+def _mistakes(
+    labelled: LabelledSet, matches: VocMatches, shown: NDArray[np.bool_], faults: NDArray[np.int64]
+) -> list[Mistakes]:
+    false = np.flatnonzero(shown & ~matches.true)
+    false = false[np.argsort(matches.images[false], kind="stable")]
+    later_images = np.arange(1, len(labelled.images))
+    false_by_image = np.split(false, np.searchsorted(matches.images[false], later_images))
+    missed_by_image = np.split(_unfound(matches, shown), np.searchsorted(matches.object_images, later_images))
+    mistakes = []
+    for image, own, missed in zip(labelled.images, false_by_image, missed_by_image, strict=True):
         found = Detections(matches.boxes[own], matches.scores[own], matches.labels[own], labelled.classes)
-        worst.append(Mistakes(labelled.images[index], found, missed[matches.object_images == index]))
-    return worst
+        mistakes.append(Mistakes(image, found, faults[own], missed))
+    return sorted(filter(len, mistakes), key=len, reverse=True)

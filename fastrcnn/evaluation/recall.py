@@ -6,26 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrcnn.evaluation.overlap import box_iou
+from fastrcnn.evaluation.overlap import box_iou, nearby_blocks
 from fastrcnn.structures import Annotations, Boxes, LabelledSet
 
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}  # COCO's ranges of area
-PAIRS_AT_ONCE = 2**18  # bounds the memory that dense proposals on a crowded image take
 
 
 def best_overlaps(image: Annotations, proposals: Boxes) -> NDArray[np.float64]:
     """(G,) the highest IoU that any proposal reaches with each object."""
     best = np.zeros(len(image.boxes))
-    step = max(1, PAIRS_AT_ONCE // max(1, len(best)))
-    for start in range(0, len(proposals), step):
-        best = np.maximum(best, box_iou(image.boxes, proposals[start : start + step]).max(axis=1))
+    for rows, objects in nearby_blocks(proposals, image.boxes):
+        best[objects] = np.maximum(best[objects], box_iou(image.boxes[objects], proposals[rows]).max(axis=1))
     return best
 
 
 def proposal_recall(labelled: LabelledSet, overlaps: Sequence[NDArray[np.floating]]) -> dict[str, Any]:
     """`objects`, `recall50`, `recall70` and `mean_best_overlap`: overall, and again in `per_class` and `per_size`.
 
-    Difficult objects and crowds don't count, and a group without objects has None for its figures.
+    Difficult objects and crowds don't count, and a group without objects has None for its metrics.
     """
     counted = ~np.concatenate([image.ignored for image in labelled.images])
     best = np.concatenate(overlaps)[counted]
@@ -38,5 +36,5 @@ def proposal_recall(labelled: LabelledSet, overlaps: Sequence[NDArray[np.floatin
 
 
 def _summary(best: NDArray[np.floating]) -> dict[str, Any]:
-    figures = {"recall50": best >= 0.5, "recall70": best >= 0.7, "mean_best_overlap": best}
-    return {"objects": len(best)} | {key: float(each.mean()) if len(best) else None for key, each in figures.items()}
+    metrics = {"recall50": best >= 0.5, "recall70": best >= 0.7, "mean_best_overlap": best}
+    return {"objects": len(best)} | {key: float(each.mean()) if len(best) else None for key, each in metrics.items()}

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrcnn.evaluation.overlap import box_iou
-from fastrcnn.structures import Annotations, Boxes, Detections, LabelledSet
+from fastrcnn.evaluation.overlap import Pairs, overlapping_pairs
+from fastrcnn.structures import Boxes, Detections, LabelledSet
 
 MATCH_IOU = 0.5
+NEAR_IOU = 0.1  # a box that overlaps no object this much is on background
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,10 @@ class FiledDetections(Detections):
 
 
 @dataclass(frozen=True)
-class Matches:
+class VocMatches:
     """A whole set's detections, best first, without those that fell on a difficult object or a crowd.
 
-    Objects are numbered through the set, image after image, and -1 is no object.
+    Objects are numbered through the set, image after image, and -1 stands for none within `NEAR_IOU`.
     """
 
     images: NDArray[np.int64]  # (D,) the index of the image
@@ -43,6 +44,10 @@ class Matches:
     def curve(self, label: int) -> "Curve":
         own = self.labels == label
         return Curve.of(self.scores[own], self.true[own], self.object_count(label))
+
+    def pooled_curve(self) -> "Curve":
+        """Of all the classes together."""
+        return Curve.of(self.scores, self.true, int(self.counted.sum()))
 
 
 @dataclass(frozen=True)
@@ -73,29 +78,32 @@ class Curve:
         return float(np.sum(self.envelope * np.diff(self.recall, prepend=0)))
 
 
-def match_detections(labelled: LabelledSet, detections: Sequence[Detections]) -> Matches:
+def match_detections(labelled: LabelledSet, detections: Sequence[Detections]) -> VocMatches:
     """Each detection takes the object of its class that it overlaps most, and is true if it is the first to."""
     sizes = [len(image.labels) for image in labelled.images]
-    firsts = np.cumsum([0, *sizes[:-1]])
-    per_image = [_nearest_objects(*each) for each in zip(labelled.images, detections, firsts, strict=True)]
-    nearest, overlaps = map(np.concatenate, zip(*per_image, strict=True))
+    labels = np.concatenate([found.labels for found in detections])
+    object_labels = np.concatenate([image.labels for image in labelled.images])
+    nearest, overlaps = _nearest_objects(
+        overlapping_pairs(labelled.images, detections, NEAR_IOU), labels, object_labels
+    )
     counted = ~np.concatenate([image.ignored for image in labelled.images])
     scores = np.concatenate([found.scores for found in detections], dtype=np.float64)
 
     hit = overlaps[:, 0] >= MATCH_IOU
     order = np.lexsort((np.concatenate([_tie_order(found) for found in detections]), -scores))
-    order = order[~(hit & np.isin(nearest[:, 0], np.flatnonzero(~counted)))[order]]
+    on_ignored = hit & np.isin(nearest[:, 0], np.flatnonzero(~counted))
+    order = order[~on_ignored[order]]
     first_claims = np.unique(np.where(hit, nearest[:, 0], -1)[order], return_index=True)[1]
-    return Matches(
+    return VocMatches(
         images=np.repeat(np.arange(len(sizes)), [len(found) for found in detections])[order],
         boxes=np.concatenate([found.boxes for found in detections])[order],
-        labels=np.concatenate([found.labels for found in detections])[order],
+        labels=labels[order],
         scores=scores[order],
         true=hit[order] & np.isin(np.arange(len(order)), first_claims),
         nearest=nearest[order],
         overlaps=overlaps[order],
         object_images=np.repeat(np.arange(len(sizes)), sizes),
-        object_labels=np.concatenate([image.labels for image in labelled.images]),
+        object_labels=object_labels,
         counted=counted,
     )
 
@@ -104,10 +112,11 @@ def _tie_order(found: Detections) -> NDArray[np.int64]:
     return found.rows if isinstance(found, FiledDetections) else np.zeros(len(found), np.int64)
 
 
-def _nearest_objects(image: Annotations, found: Detections, first: int) -> tuple[NDArray, NDArray]:
-    if not len(image.labels):
-        return np.full((len(found), 2), -1), np.zeros((len(found), 2))
-    same = found.labels[:, None] == image.labels
-    overlaps = box_iou(found.boxes, image.boxes)[:, None] * np.stack([same, ~same], axis=1)  # (D, 2, G)
-    best = overlaps.max(axis=2)
-    return np.where(best > 0, overlaps.argmax(axis=2) + first, -1), best
+def _nearest_objects(pairs: Pairs, labels: NDArray, object_labels: NDArray) -> tuple[NDArray, NDArray]:
+    """`VocMatches.nearest` and `VocMatches.overlaps`. Of two objects that are as near, the first wins."""
+    pairs = pairs.take(np.lexsort((pairs.objects, -pairs.overlaps)))
+    is_other = labels[pairs.detections] != object_labels[pairs.objects]
+    cells, best = np.unique(2 * pairs.detections + is_other, return_index=True)
+    nearest, overlaps = np.full((len(labels), 2), -1), np.zeros((len(labels), 2))
+    nearest.flat[cells], overlaps.flat[cells] = pairs.objects[best], pairs.overlaps[best]
+    return nearest, overlaps

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fastrcnn.evaluation.results import write_results
 from fastrcnn.inference.validation import Validation
-from fastrcnn.reporting.report import write_report
+from fastrcnn.reporting.report import MISTAKES_FILE, write_report
 from fastrcnn.system.console import say
 from fastrcnn.system.outputs import OutputFolder, json_keys
 from fastrcnn.system.storage import write_json
@@ -13,14 +13,17 @@ CONTENTS = ("metrics.json", "coco_results.json", "report.html", "voc_results")
 
 
 def check_eval_folder(path: Path) -> OutputFolder:
-    return OutputFolder(path, "eval", CONTENTS, is_own=lambda file: _is_ours(file, path))
+    return OutputFolder(path, "eval", (*CONTENTS, MISTAKES_FILE), is_own=lambda file: _is_ours(file, path))
 
 
 def write_eval_folder(folder: OutputFolder, result: Validation, title: str) -> None:
     with folder.adding() as new:
         write_json(new / "metrics.json", result.metrics)
         write_results(new, result.labelled, result.detections)
-        write_report(new / "report.html", result.labelled, result.detections, result.metrics, result.overlaps, title)
+        data = f"images of {result.labelled.images[0].path.parent}"
+        write_report(
+            new / "report.html", result.labelled, result.detections, result.metrics, result.overlaps, title, data
+        )
     folder.remove_stale()
     say(f"Report: {folder.path / 'report.html'} (the results files are beside it)")
 

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,17 +11,20 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import NDArray
 
-from fastrcnn.evaluation.errors import Cause, Diagnosis, Mistakes, best_f1, diagnose
+from fastrcnn.evaluation.errors import Cause, Diagnosis, Mistakes, diagnose
 from fastrcnn.evaluation.recall import proposal_recall
+from fastrcnn.evaluation.threshold import best_f1
 from fastrcnn.evaluation.voc import Curve
 from fastrcnn.reporting import tables
 from fastrcnn.reporting.drawing import draw_detections, load_reduced
 from fastrcnn.structures import Detections, LabelledSet
-from fastrcnn.system.storage import write_text
+from fastrcnn.system.storage import write_json, write_text
 from fastrcnn.system.threads import map_ahead
 
 PICTURE_SIDE = 720
+PICTURES = 12
 COMMON_MIXUPS = 8
+MISTAKES_FILE = "mistakes.json"
 
 
 class Advice(NamedTuple):
@@ -31,6 +34,15 @@ class Advice(NamedTuple):
     remedy: str  # settings are between backticks
 
 
+TIGHTER_BOXES = (
+    "Add a stage to `model.stages`, as `cascade` does. If the objects are small, raise `images.short_sides`."
+)
+LOOSE_BOX = Advice(
+    "Loose box",
+    "#f3d04e",
+    "Found at IoU 0.5, but not at all of COCO's stricter thresholds, up to 0.95.",
+    f"Check that the labels are drawn tightly, and all alike. {TIGHTER_BOXES}",
+)
 ADVICE = {
     Cause.WRONG_CLASS: Advice(
         "Wrong class",
@@ -42,7 +54,7 @@ ADVICE = {
         "Poor box",
         "#f0a030",
         "The right class, at an IoU from 0.1 to 0.5.",
-        "Add a stage to `model.stages`, as `cascade` does. If the objects are small, raise `images.short_sides`.",
+        TIGHTER_BOXES,
     ),
     Cause.DUPLICATE: Advice(
         "Duplicate", "#2fb3a0", "A second box on an object already found.", "Lower `test.nms_iou`."
@@ -77,59 +89,79 @@ def write_report(
     metrics: dict[str, Any],
     overlaps: Sequence[NDArray[np.floating]],
     title: str,
-) -> None:
-    """`metrics` is from `compute_metrics`, and `overlaps` holds each image's `best_overlaps`."""
+    data: str,
+) -> list[Path]:
+    """Write the page and, beside it, the list of all mistakes, and return their paths.
+
+    `metrics` is from `compute_metrics`, `overlaps` holds each image's `best_overlaps`, and `data` names `labelled`.
+    """
     diagnosis = diagnose(labelled, detections, overlaps)
-    page = (
-        _templates()
-        .get_template("report.html.jinja")
-        .render(
-            title=title,
-            image_count=len(labelled.images),
-            metrics=metrics,
-            recall=proposal_recall(labelled, overlaps),
-            best=diagnosis.best,
-            losses=_losses(list(diagnosis.lost_ap.values())),
-            classes=_classes(diagnosis),
-            confusion=_confusion(labelled.classes, diagnosis.confusion),
-            worst=list(map_ahead(_picture, diagnosis.worst)),
-        )
+    lost_ap = {name: _lost_coco_ap(lost, metrics["per_class"][name]) for name, lost in diagnosis.lost_ap.items()}
+    template = _templates().get_template("report.html.jinja")
+    page = template.render(
+        title=title,
+        data=data,
+        image_count=len(labelled.images),
+        metrics=metrics,
+        recall=proposal_recall(labelled, overlaps),
+        best=diagnosis.best,
+        losses=_losses(list(lost_ap.values())),
+        classes=_classes(labelled.classes, diagnosis, lost_ap),
+        confusion=_confusion(labelled.classes, diagnosis.confusion),
+        worst=list(map_ahead(_picture, diagnosis.mistakes[:PICTURES])),
+        mistake_count=sum(map(len, diagnosis.mistakes)),
+        mistakes_file=MISTAKES_FILE,
     )
     write_text(path, page)
+    write_json(path.with_name(MISTAKES_FILE), [row for each in diagnosis.mistakes for row in _rows(each)])
+    return [path, path.with_name(MISTAKES_FILE)]
 
 
 def _templates() -> Environment:
     loader = PackageLoader("fastrcnn.reporting")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters |= {"figure": tables.figure, "threshold": _threshold_text}
+    environment.filters |= {"metric": tables.format_metric, "threshold": _threshold_text}
     environment.globals["tables"] = tables
     return environment
 
 
 def _threshold_text(threshold: float) -> str:
-    """Rounded down, so that typing it in keeps the detection that set it."""
-    return tables.figure(np.floor(threshold * 1000) / 1000)
+    """Rounded down, so that typing it in keeps every detection above it."""
+    return tables.format_metric(np.floor(threshold * 1000) / 1000)
+
+
+def _lost_coco_ap(lost_voc_ap: NDArray[np.float64], own: dict[str, Any]) -> NDArray[np.float64]:
+    """What each cause, and then loose boxes, cost one class. They add up to 1 − its COCO AP."""
+    # COCO's AP50 samples the curve that VOC's integrates, so the two differ a little.
+    shares = lost_voc_ap / lost_voc_ap.sum() if lost_voc_ap.any() else np.equal(list(Cause), Cause.MISSED)
+    return np.append(shares * (1 - own["coco_ap50"]), own["coco_ap50"] - own["coco_ap"])
 
 
 def _losses(lost_ap: Sequence[NDArray[np.float64]]) -> list[dict[str, Any]]:
     """Each cause's advice, with the AP that it costs as a mean over the given classes."""
     if not lost_ap:
         return []
-    return [ADVICE[cause]._asdict() | {"ap": ap} for cause, ap in zip(Cause, np.mean(lost_ap, axis=0), strict=True)]
+    advice = [*(ADVICE[cause] for cause in Cause), LOOSE_BOX]
+    return [each._asdict() | {"ap": ap} for each, ap in zip(advice, np.mean(lost_ap, axis=0), strict=True)]
 
 
-def _classes(diagnosis: Diagnosis) -> list[dict[str, Any]]:
+def _classes(names: Sequence[str], diagnosis: Diagnosis, lost_ap: dict[str, NDArray]) -> list[dict[str, Any]]:
     """The classes that have objects, weakest first."""
-    classes = [
-        {
-            "name": name,
-            "outline": _outline(curve),
-            "best": best_f1(curve),
-            "losses": _losses([diagnosis.lost_ap[name]]),
-        }
-        for name, curve in diagnosis.curves.items()
-    ]
-    return sorted(classes, key=lambda each: diagnosis.curves[each["name"]].area_ap)
+    classes = []
+    for label, name in enumerate(names, 1):
+        if name in lost_ap:
+            true, detected = diagnosis.confusion[label, label], diagnosis.confusion[:, label].sum()
+            classes.append(
+                {
+                    "name": name,
+                    "outline": _outline(diagnosis.curves[name]),
+                    "best": best_f1(diagnosis.curves[name]),
+                    "precision": true / detected if detected else None,
+                    "recall": true / diagnosis.confusion[label].sum(),
+                    "losses": _losses([lost_ap[name]]),
+                }
+            )
+    return sorted(classes, key=lambda each: -lost_ap[each["name"]].sum())
 
 
 def _outline(curve: Curve) -> str:
@@ -159,3 +191,13 @@ def _picture(mistakes: Mistakes) -> dict[str, Any]:
         "false": len(mistakes.false),
         "missed": mistakes.missed.sum(),
     }
+
+
+def _rows(mistakes: Mistakes) -> Iterator[dict[str, Any]]:
+    image, false = mistakes.image, mistakes.false
+    for cause, name, score, box in zip(mistakes.causes, false.names, false.scores, false.boxes, strict=True):
+        kind = ADVICE[Cause(cause)].title.lower()
+        yield {"image": str(image.path), "kind": kind, "label": name, "score": float(score), "box": box.tolist()}
+    for label, box in zip(image.labels[mistakes.missed], image.boxes[mistakes.missed], strict=True):
+        name = false.classes[label - 1]
+        yield {"image": str(image.path), "kind": "missed", "label": name, "score": None, "box": box.tolist()}

@@ -14,7 +14,7 @@ from fastrcnn.data.splits import describe, read_splits
 from fastrcnn.proposals.sources import proposals_for
 from fastrcnn.reporting.drawing import contact_sheet
 from fastrcnn.reporting.sheet_file import check_sheet_path, save_sheet
-from fastrcnn.reporting.tables import figure
+from fastrcnn.reporting.tables import format_metric
 from fastrcnn.structures import LabelledSet
 from fastrcnn.system.console import say, say_table
 from fastrcnn.training.reach import resized_object_sides, too_small
@@ -73,7 +73,7 @@ def _say_recall(recall: dict[str, Any]) -> None:
     say_table(
         ["", "objects", "IoU 0.5", "IoU 0.7"],
         (
-            [name, str(own["objects"]), figure(own["recall50"]), figure(own["recall70"])]
+            [name, str(own["objects"]), format_metric(own["recall50"]), format_metric(own["recall70"])]
             for name, own in [*groups, ("(all)", recall)]
         ),
     )

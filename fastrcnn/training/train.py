@@ -12,7 +12,7 @@ from fastrcnn.config.schema import Config
 from fastrcnn.data.problems import say_problems, stop_on_fatal
 from fastrcnn.data.splits import Splits, describe, read_splits
 from fastrcnn.proposals.sources import Proposals, proposals_for
-from fastrcnn.reporting.tables import figure, say_metrics
+from fastrcnn.reporting.tables import format_metric, say_metrics
 from fastrcnn.system import distributed
 from fastrcnn.system.console import say, shell_command
 from fastrcnn.system.devices import Runtime, choose_runtime
@@ -67,7 +67,7 @@ def _prepare_data(config: Config, splits: Splits, proposals: Proposals) -> None:
     recall = distributed.on_first_rank(lambda: proposals.recall(splits.train))
     say(
         f"Proposals took {time.perf_counter() - started:.1f} s. Recall on {recall['images']} training images: "
-        f"{figure(recall['recall50'])} at IoU 0.5, {figure(recall['recall70'])} at 0.7."
+        f"{format_metric(recall['recall50'])} at IoU 0.5, {format_metric(recall['recall70'])} at 0.7."
     )
 
 

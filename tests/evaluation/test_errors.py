@@ -1,8 +1,12 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
-from fastrcnn.evaluation.errors import Cause, OperatingPoint, best_f1, diagnose
+from fastrcnn.evaluation.errors import Cause, diagnose
 from fastrcnn.evaluation.metrics import compute_metrics
+from fastrcnn.evaluation.recall import best_overlaps
+from fastrcnn.evaluation.threshold import OperatingPoint, best_f1, best_f1_threshold
 from fastrcnn.evaluation.voc import Curve
 from fastrcnn.structures import LabelledSet
 from tests.evaluation.scenes import CLASSES, annotated, detected, random_scene
@@ -60,7 +64,7 @@ def test_the_worst_images_come_first_with_only_their_mistakes():
     labelled = LabelledSet(CLASSES, [annotated([FIRST, SECOND], [1, 1], name) for name in ("good", "poor", "worst")])
     boxes = [FIRST, SECOND], [FIRST], [OTHER_CLASS, SECOND]
     detections = [detected(each, [0.9] * len(each), [1] * len(each)) for each in boxes]
-    worst = diagnose(labelled, detections, [np.ones(2)] * 3).worst
+    worst = diagnose(labelled, detections, [np.ones(2)] * 3).mistakes
     assert [(each.image.image_id, each.false.boxes.tolist(), each.missed.tolist()) for each in worst] == [
         ("worst", [OTHER_CLASS], [True, False]),
         ("poor", [], [False, True]),
@@ -75,4 +79,34 @@ def test_an_object_is_confused_once():
 
 def test_the_best_threshold_does_not_part_equal_scores():
     curve = Curve.of(np.array([0.9, 0.5, 0.5, 0.5, 0.5]), np.array([True, True, False, False, False]), objects=2)
-    assert best_f1(curve) == OperatingPoint(threshold=0.9, precision=1, recall=0.5, f1=2 / 3)
+    assert best_f1(curve) == OperatingPoint(threshold=0.7, precision=1, recall=0.5, f1=2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("boxes", "scores", "threshold"),
+    [
+        ([FIRST, SECOND, FIRST], [1, 0.75, 0.25], 0.5),
+        ([FIRST, SECOND], [1, 0.75], 0.375),
+        ([FIRST, FIRST, FIRST, SECOND, FIRST], [1, 0.9, 0.8, 0.75, 0.25], 0.5),  # as good as 0.95, and safer
+        ([OTHER_CLASS], [1], None),
+        ([], [], None),
+    ],
+)
+def test_the_best_threshold_lies_midway_between_scores(boxes, scores, threshold):
+    labelled = LabelledSet(CLASSES, [annotated([FIRST, SECOND], [1, 1])])
+    assert best_f1_threshold(labelled, [detected(boxes, scores, [1] * len(boxes))]) == threshold
+
+
+def test_memory_follows_the_objects_of_a_crowded_image():
+    corners = 12 * np.indices((60, 50)).reshape(2, -1).T
+    boxes = np.hstack([corners, corners + 10])
+    labelled = LabelledSet(CLASSES, [annotated(boxes, [1] * 3000)])
+    found = detected(np.vstack([boxes, boxes + 1]), np.linspace(1, 0, 6000), [1] * 6000)
+    tracemalloc.start()
+    overlaps = best_overlaps(labelled.images[0], found.boxes[3000:])
+    metrics, diagnosis = compute_metrics(labelled, [found]), diagnose(labelled, [found], [overlaps])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (metrics["coco_ap"], diagnosis.best.f1) == (1, 1)
+    assert overlaps == pytest.approx(np.full(3000, 81 / 119))
+    assert peak < 3000 * 6000  # under a byte for each pair

@@ -9,7 +9,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from fastrcnn.evaluation.metrics import compute_metrics, precision_recall_curves
-from fastrcnn.structures import LabelledSet
+from fastrcnn.structures import LabelledSet, Problem
 from tests.evaluation.scenes import CLASSES, annotated, detected, random_scene, truth_as_detections
 
 STATS = "ap ap50 ap75 ap_small ap_medium ap_large ar1 ar10 ar100 ar_small ar_medium ar_large"
@@ -23,8 +23,11 @@ def xywh(box):
 def stock_coco(labelled, detections):
     objects = [
         {"image_id": image.image_id, "category_id": int(label), "bbox": xywh(box), "area": area, "iscrowd": int(crowd)}
+        | {"ignore": int(ignore)}
         for image in labelled.images
-        for box, label, area, crowd in zip(image.boxes, image.labels, image.areas, image.crowd, strict=True)
+        for box, label, area, crowd, ignore in zip(
+            image.boxes, image.labels, image.areas, image.crowd, image.difficult, strict=True
+        )
     ]
     rows = [
         {"image_id": image.image_id, "category_id": int(label), "bbox": xywh(box), "score": float(score)}
@@ -72,7 +75,7 @@ def plain_voc(labelled, detections, label):
 
 
 @pytest.mark.parametrize(("seed", "images", "clutter"), [(0, 25, 12), (1, 25, 12), (2, 40, 3), (3, 6, 900)])
-def test_coco_figures_equal_stock_pycocotools(seed, images, clutter):
+def test_coco_metrics_equal_stock_pycocotools(seed, images, clutter):
     scene = random_scene(seed, images, clutter=clutter)
     metrics, stock = compute_metrics(*scene), stock_coco(*scene)
     expected = [None if value < 0 else value for value in stock.stats]
@@ -81,7 +84,7 @@ def test_coco_figures_equal_stock_pycocotools(seed, images, clutter):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_voc_figures_equal_the_plain_protocol(seed):
+def test_voc_metrics_equal_the_plain_protocol(seed):
     scene = random_scene(seed, difficult=0.2)
     metrics = compute_metrics(*scene)
     expected = np.array([plain_voc(*scene, label) for label in (1, 2, 3)])
@@ -117,7 +120,7 @@ def test_no_detections_score_zero_in_silence(capsys):
     assert capsys.readouterr().out == ""
 
 
-def test_figures_without_objects_are_none():
+def test_metrics_without_objects_are_none():
     metrics = compute_metrics(LabelledSet(CLASSES, [annotated([], [])]), [detected([[0, 0, 5, 5]], [0.5], [1])])
     assert metrics["voc_map"] is metrics["coco_ap"] is metrics["per_class"]["cat"]["coco_ap50"] is None
     assert json.loads(json.dumps(metrics, allow_nan=False)) == metrics
@@ -139,3 +142,26 @@ def test_curves_follow_the_scores():
     assert curves["cat"].scores.tolist() == [1, 0.5, 0.25]
     assert curves["cat"].precision.tolist() == [1, 1 / 2, 2 / 3]
     assert curves["cat"].recall.tolist() == [0.5, 0.5, 1]
+
+
+def test_the_ignore_of_a_coco_file_counts_only_in_voc_ap():
+    labelled, detections = random_scene(0, difficult=0.3)
+    from_coco = replace(labelled, images=[replace(image, from_coco=True) for image in labelled.images])
+    metrics, as_voc = compute_metrics(from_coco, detections), compute_metrics(labelled, detections)
+    assert metrics["coco_ap"] == pytest.approx(stock_coco(from_coco, detections).stats[0], abs=1e-11)
+    assert metrics["coco_ap"] != as_voc["coco_ap"] and metrics["voc_map"] == as_voc["voc_map"]
+
+
+def test_halving_a_crowded_image_changes_nothing(monkeypatch):
+    scene = random_scene(4, images=8, difficult=0.2)
+    whole = compute_metrics(*scene)
+    monkeypatch.setattr("fastrcnn.evaluation.overlap.PAIRS_AT_ONCE", 2)
+    assert compute_metrics(*scene) == whole
+
+
+def test_the_problems_of_the_scored_set_are_kept_with_their_counts():
+    labelled, detections = random_scene(0)
+    problems = [Problem("object dropped", f"{name}.xml", "'kat' is unknown.") for name in "ab"]
+    assert compute_metrics(labelled, detections)["notes"] == []
+    notes = compute_metrics(replace(labelled, problems=problems), detections)["notes"]
+    assert notes == ["2 × object dropped, such as a.xml: 'kat' is unknown."]

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,11 +48,14 @@ def test_files_are_in_the_official_formats(tmp_path):
 
 
 def test_any_class_name_makes_one_file_in_the_folder(tmp_path):
-    classes = ("a/b", "a%2Fb", "../up", "猫 cat", "v1.2")
+    classes = ("a/b", "a%2Fb", "../up", "猫 cat", "v1.2", "K", "k", "猫" * 90, "/" * 90, "x" * 300, "x" * 301)
     labelled = LabelledSet(classes, [annotated([], [])])
-    write_results(tmp_path, labelled, [detected([BOX] * 5, [0.9, 0.8, 0.7, 0.6, 0.5], range(1, 6), classes)])
-    assert len(list((tmp_path / "voc_results").glob("*.txt"))) == 5
-    assert read_results(tmp_path / "voc_results", labelled)[0].names == list(classes)
+    found = detected([BOX] * 11, np.linspace(1, 0, 11), range(1, 12), classes)
+    written = write_results(tmp_path, labelled, [found])
+    assert set(written) == {tmp_path / "coco_results.json", *(tmp_path / "voc_results").iterdir()}
+    assert len({path.name.casefold() for path in written}) == 1 + 11
+    for name in FORMATS:
+        assert read_results(tmp_path / name, labelled)[0].names == list(classes)
 
 
 @pytest.mark.parametrize("orientation", [1, 5, 6, 7, 8])
@@ -109,11 +113,12 @@ def test_empty_files_hold_no_detections(tmp_path):
         ([COCO_ROW, COCO_ROW | {"image_id": 5}], "detection 2: the labels have no images with the id 5"),
         ([COCO_ROW | {"category_id": 1}], "no category_id 1. Use their ids: 7 for cat"),
         ([COCO_ROW | {"bbox": [1, 2, 3]}], "expected 4 numbers"),
-        ([COCO_ROW | {"bbox": [1, 2, -3, 4]}], "negative width"),
+        ([COCO_ROW | {"bbox": [1, 2, -3, 4]}] * 4, "4 of 4 boxes have a negative width"),
         ([COCO_ROW | {"score": float("nan")}], "not finite"),
         ([COCO_ROW | {"score": None}], "detection 1"),
         ([{"image_id": "000114", "category_id": 7}], "has no 'bbox'"),
-        ({"annotations": []}, "not a list of detections"),
+        ({"images": []}, "not a list of detections"),
+        ([{"image": "000114.png", "label": "cat", "box": BOX}], "detection 1: it has no 'score'"),
     ],
 )
 def test_a_bad_coco_file_is_explained(tmp_path, content, message):
@@ -145,3 +150,60 @@ def test_two_splits_in_one_folder_are_refused(tmp_path):
 def test_an_id_that_two_images_share_is_refused(tmp_path):
     with pytest.raises(UserError, match="2 images with the id"):
         read_voc(tmp_path, "000114 0.5 11 21 50 80", labelled=LabelledSet(CLASSES, ONE_CAT.images * 2))
+
+
+def test_a_few_inverted_boxes_are_false_detections(tmp_path, capsys):
+    found = read_voc(tmp_path, "114 0.9 50 21 11 80\n114 0.8 50 80 11 21\n114 0.5 11 21 50 80")
+    metrics = compute_metrics(ONE_CAT, found)
+    assert (metrics["voc_map"], metrics["coco_ap"]) == pytest.approx((1 / 3, 1 / 3))
+    assert "2 of 3 boxes" in capsys.readouterr().out
+
+
+def test_a_whole_coco_file_is_read_by_its_own_names(tmp_path):
+    labelled = LabelledSet(("cat", "dog"), [annotated([], [], 1), annotated([], [], 2)], {1: "cat", 2: "dog"})
+    content = {
+        "images": [{"id": 1, "file_name": "2.png"}],
+        "categories": [{"id": 1, "name": "dog"}],
+        "annotations": [COCO_ROW | {"image_id": 1, "category_id": 1}],
+    }
+    assert [found.names for found in read_coco(tmp_path, json.dumps(content), labelled)] == [[], ["dog"]]
+
+
+def read_predicted(tmp_path, files, labelled_files):
+    images = [replace(annotated([], [], index), path=Path(file)) for index, file in enumerate(labelled_files)]
+    rows = [{"image": file, "label": "cat", "score": index, "box": BOX} for index, file in enumerate(files)]
+    return [found.scores.tolist() for found in read_coco(tmp_path, json.dumps(rows), LabelledSet(("cat",), images))]
+
+
+def test_the_rows_of_predict_find_their_images_by_path(tmp_path, capsys):
+    files = ["C:\\val\\cam2\\1.jpg", "/d/val/cam1/1.jpg", "/d/train/cam1/1.jpg", "a.b.png", "unlabelled.jpg"]
+    assert read_predicted(tmp_path, files, ["val/cam1/1.jpg", "val/cam2/1.jpg", "a.b", "none.jpg"]) == [
+        [1],
+        [0],
+        [3],
+        [],
+    ]
+    assert "no such image: /d/train/cam1/1.jpg, unlabelled.jpg" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("files", "labelled_files", "message"),
+    [
+        (["a.jpg"], ["b.jpg"], "None of the images"),
+        (["1.jpg"], ["a/1.jpg", "b/1.jpg"], "any of several"),
+        (["a/1.jpg", "b/1.jpg"], ["1.jpg"], "could both be"),
+    ],
+)
+def test_rows_of_predict_that_fit_no_image_or_several_are_refused(tmp_path, files, labelled_files, message):
+    with pytest.raises(UserError, match=message):
+        read_predicted(tmp_path, files, labelled_files)
+
+
+def test_upright_rows_of_predict_are_turned_to_labels_on_the_stored_pixels(tmp_path):
+    stored = Image.new("L", (300, 200))
+    stored.paste(255, BOX)
+    stored.getexif()[ExifTags.Base.Orientation] = 6
+    stored.save(tmp_path / "000114.png", exif=stored.getexif())
+    box = ImageOps.exif_transpose(stored).getbbox()
+    row = {"image": str(tmp_path / "000114.png"), "label": "cat", "score": 1, "box": box}
+    assert read_coco(tmp_path, json.dumps([row]))[0].boxes.tolist() == [BOX]

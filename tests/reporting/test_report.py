@@ -1,5 +1,6 @@
 import base64
 import io
+import json
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -10,7 +11,7 @@ from fastrcnn.evaluation.metrics import compute_metrics
 from fastrcnn.evaluation.recall import best_overlaps
 from fastrcnn.reporting.report import write_report
 from fastrcnn.reporting.tables import say_metrics
-from fastrcnn.structures import LabelledSet
+from fastrcnn.structures import LabelledSet, Problem
 from tests.evaluation.scenes import CLASSES, annotated, detected, random_scene, truth_as_detections
 
 
@@ -32,7 +33,9 @@ def report(tmp_path, labelled, detections, title="run"):
     Image.new("RGB", (300, 200), "grey").save(tmp_path / "photo.png")
     labelled = replace(labelled, images=[replace(image, path=tmp_path / "photo.png") for image in labelled.images])
     overlaps = [best_overlaps(image, found.boxes) for image, found in zip(labelled.images, detections, strict=True)]
-    write_report(tmp_path / "report.html", labelled, detections, compute_metrics(labelled, detections), overlaps, title)
+    metrics = compute_metrics(labelled, detections)
+    written = write_report(tmp_path / "report.html", labelled, detections, metrics, overlaps, title, "<val>.json")
+    assert written == [tmp_path / "report.html", tmp_path / "mistakes.json"]
     return (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
@@ -40,7 +43,7 @@ def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
     html = report(tmp_path, *random_scene(0), title="<i>run</i>")
     page = Page(html)
     assert "<b>a/b" not in html and "<i>run" not in html
-    assert {"<b>a/b</b>", "<i>run</i>"} <= set(page.texts)
+    assert {"<b>a/b</b>", "<i>run</i>", "<val>.json"} <= set(page.texts)
     assert html.count("<svg") == 3
     pictures = [base64.b64decode(link.removeprefix("data:image/jpeg;base64,"), validate=True) for link in page.links]
     assert [Image.open(io.BytesIO(picture)).size for picture in pictures] == [(720, 480)] * 12
@@ -67,3 +70,32 @@ def test_the_printed_table_shows_each_class_and_the_mean(capsys):
     assert ["<b>a/b</b>", "1", *["1.000"] * 6] in rows
     assert ["light", "0", *["-"] * 6] in rows
     assert ["all", "classes", "2", *["0.500"] * 6] in rows
+
+
+def test_loose_boxes_are_blamed_for_what_they_cost_in_coco_ap(tmp_path):
+    labelled = LabelledSet(CLASSES, [annotated([[0, 0, 100, 100]], [1])])
+    texts = Page(report(tmp_path, labelled, [detected([[0, 0, 100, 62]], [0.9], [1])])).texts
+    cause, _, lost = texts[texts.index("What to change") + 1 :][:3]
+    assert (cause, lost) == ("Loose box", "0.700")  # true at 0.5, 0.55 and 0.6 only
+
+
+def test_each_class_has_its_precision_and_recall_and_every_mistake_is_listed(tmp_path):
+    boxes = [[x, 0, x + 20, 20] for x in (0, 30, 60, 90)]
+    labelled = LabelledSet(CLASSES, [annotated(boxes, [1] * 4, number) for number in range(15)])
+    found = detected([[0, 100, 20, 120], *boxes[:2]], [1, 0.5, 0.5], [1] * 3)
+    texts = Page(report(tmp_path, labelled, [found] * 15)).texts
+    assert texts[texts.index("cat") + 8 :][:2] == ["0.667", "0.500"]
+    image = {"image": str(tmp_path / "photo.png"), "label": "cat"}
+    assert json.loads((tmp_path / "mistakes.json").read_text()) == 15 * [
+        image | {"kind": "background", "score": 1, "box": [0, 100, 20, 120]},
+        image | {"kind": "missed", "score": None, "box": boxes[2]},
+        image | {"kind": "missed", "score": None, "box": boxes[3]},
+    ]
+
+
+def test_the_notes_are_in_the_report_and_under_the_table(tmp_path, capsys):
+    labelled, detections = random_scene(0, images=2)
+    labelled = replace(labelled, problems=[Problem("object dropped", "a.xml", "<kat>")])
+    assert "object dropped: a.xml: <kat>" in Page(report(tmp_path, labelled, detections)).texts
+    say_metrics(compute_metrics(labelled, detections))
+    assert "object dropped: a.xml: <kat>" in capsys.readouterr().out
