@@ -20,7 +20,6 @@ COARSE_RANKS = (0, 1, 2, 3, 4, 5, 9, 19, 49)  # of those, the ones returned; far
 FINE_RANKS = (0, 1, 2, 3)
 LEAST_CORRELATION = 0.55
 SAME_VIEW = 0.8  # a correlation
-AT_ONCE = 128
 
 
 class Lookalikes(NamedTuple):
@@ -34,12 +33,13 @@ def find_lookalikes(
 ) -> Iterator[Lookalikes]:
     """For each of `greys`, whose `objects` are masks. Where `among` is `greys`, none is its own lookalike."""
     coarse, fine = COARSE.read(among), cache(lambda: FINE.read(among))
-    signatures = COARSE.signatures(coarse)
-    own_signatures = signatures if among is greys else COARSE.signatures(COARSE.read(greys))
-    for index, shortlist in _shortlists(own_signatures, signatures):
+    search = _SignatureSearch(COARSE.signatures(coarse))
+    for index, grey in enumerate(greys):
+        crops = COARSE.read_crops(grey)
+        shortlist = search.nearest(COARSE.signatures(crops))
         if among is greys:
             shortlist = shortlist[shortlist != index]
-        correlations = coarse[shortlist[:COARSE_SHORTLIST]] @ COARSE.read_in_every_pose(greys[index]).T
+        correlations = coarse[shortlist[:COARSE_SHORTLIST]] @ COARSE.in_every_pose(crops).T
         best = correlations.max(axis=1)
         rows = _ranked(best, COARSE_RANKS)
         rows = rows[best[rows] >= LEAST_CORRELATION]
@@ -47,7 +47,7 @@ def find_lookalikes(
         if np.count_nonzero(best >= SAME_VIEW) > len(FINE_RANKS):
             # Among many shots of one view, only the objects tell which are copies of this one.
             weights = np.where(objects[index], 1, 0.2).astype(np.float32)
-            correlations = fine()[shortlist] @ FINE.read_in_every_pose(greys[index], weights).T
+            correlations = fine()[shortlist] @ FINE.in_every_pose(FINE.read_crops(grey, weights)).T
             fine_rows = _ranked(correlations.max(axis=1), FINE_RANKS)
             rows = np.concatenate([rows, fine_rows])
             warps = np.concatenate([warps, FINE.warps[correlations[fine_rows].argmax(axis=1)]])
@@ -58,19 +58,20 @@ def _ranked(correlations: NDArray[np.float32], ranks: tuple[int, ...]) -> NDArra
     return np.argsort(-correlations, kind="stable")[[rank for rank in ranks if rank < len(correlations)]]
 
 
-def _shortlists(own: NDArray[np.float32], others: NDArray[np.float32]) -> Iterator[tuple[int, NDArray[np.intp]]]:
-    """The nearest signatures, nearest first, among those close by on the axis along which they vary most."""
-    centred = others - others.mean(axis=0)
-    axis = np.linalg.eigh(centred.T @ centred)[1][:, -1]
-    own_order, order = np.argsort(own @ axis), np.argsort(others @ axis)
-    places = np.searchsorted(others[order] @ axis, own[own_order] @ axis)
-    # Signatures that share a window are compared in one product.
-    starts = np.clip(places - WINDOW // 2, 0, max(0, len(others) - WINDOW)) // AT_ONCE * AT_ONCE
-    for start in np.unique(starts):
-        window, sharing = order[start : start + WINDOW + AT_ONCE], own_order[starts == start]
-        count = min(FINE_SHORTLIST, len(window))
-        for batch in np.array_split(sharing, len(sharing) // AT_ONCE + 1):
-            distances = -own[batch] @ others[window].T
-            for index, row, nearest in zip(batch, distances, np.argpartition(distances, count - 1), strict=True):
-                nearest = nearest[:count]
-                yield int(index), window[nearest[np.argsort(row[nearest])]]
+class _SignatureSearch:
+    """Signatures in order along the axis on which they vary most, so that a search need only look at a window."""
+
+    def __init__(self, signatures: NDArray[np.float32]) -> None:
+        centred = signatures - signatures.mean(axis=0)
+        self.axis = np.linalg.eigh(centred.T @ centred)[1][:, -1]
+        self.order = np.argsort(signatures @ self.axis, kind="stable")
+        self.signatures = signatures[self.order]
+        self.places = self.signatures @ self.axis
+
+    def nearest(self, crops: NDArray[np.float32]) -> NDArray[np.intp]:
+        """The indices of the signatures nearest to that of any of an image's crops, nearest first."""
+        middle = int(np.searchsorted(self.places, crops[0] @ self.axis))
+        start = max(0, min(middle - WINDOW // 2, len(self.order) - WINDOW))
+        distances = -(crops @ self.signatures[start : start + WINDOW].T).max(axis=0)
+        nearest = np.argpartition(distances, min(FINE_SHORTLIST, len(distances)) - 1)[:FINE_SHORTLIST]
+        return self.order[start + nearest[np.argsort(distances[nearest])]]

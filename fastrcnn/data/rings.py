@@ -29,11 +29,15 @@ class Rings:
         readings = [_standardised(sample(band_pass(batch, self.band), self._points[None])) for batch in batches]
         return np.concatenate(readings)
 
-    def read_in_every_pose(self, grey: NDArray[np.uint8], weights: NDArray | float = 1) -> NDArray[np.float32]:
+    def read_crops(self, grey: NDArray[np.uint8], weights: NDArray | float = 1) -> NDArray[np.float32]:
+        """(crops, points), the uncropped reading first."""
+        points = (self._crops @ self._points).transpose(1, 0, 2).reshape(3, -1)
+        readings = sample(band_pass(grey[None], self.band) * weights, points[None])
+        return _standardised(readings.reshape(len(self._crops), -1))
+
+    def in_every_pose(self, crops: NDArray[np.float32]) -> NDArray[np.float32]:
         """(poses, points), in the order of `warps`."""
-        points = np.hstack(list(self._crops @ self._points))
-        readings = sample(band_pass(grey[None], self.band) * weights, points[None]).reshape(len(self._crops), -1)
-        return _standardised(readings).take(self._reorderings, axis=1).reshape(-1, readings.shape[1])
+        return crops.take(self._reorderings, axis=1).reshape(-1, crops.shape[1])
 
     def signatures(self, readings: NDArray[np.float32]) -> NDArray[np.float32]:
         """What no turn or mirroring changes: for each harmonic, how the rings vary together."""

@@ -57,7 +57,7 @@ def test_the_frames_of_a_clip_are_one_group(tmp_path, rng, clips, pan):
 
 
 def test_copies_are_found_in_a_set_too_large_to_compare_in_full(tmp_path, rng, monkeypatch):
-    for name, size in {"WINDOW": 50, "COARSE_SHORTLIST": 12, "AT_ONCE": 4}.items():
+    for name, size in {"WINDOW": 50, "COARSE_SHORTLIST": 12}.items():
         monkeypatch.setattr(f"fastrcnn.data.lookalikes.{name}", size)
     assert_grouped_in_runs_of(3, saved(tmp_path, [augmented(*one, rng) for one in photos(rng, 30) for _ in range(3)]))
 
