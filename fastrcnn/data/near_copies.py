@@ -1,6 +1,9 @@
 """Which images show the same picture: augmented copies, the shots of a burst, the frames of a clip."""
 
+import hashlib
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +14,10 @@ from fastrcnn.data.lookalikes import find_lookalikes
 from fastrcnn.data.thumbnails import Thumbnails, decode_thumbnails, encoded_thumbnail
 from fastrcnn.structures import Annotations
 from fastrcnn.system.console import progress
+from fastrcnn.system.storage import cache_folder, write_json
 from fastrcnn.system.threads import map_ahead
+
+CACHE = "near-copies-1"  # a change to how images are grouped needs a new number
 
 SAME_LAYOUT = 0.6  # these are correlations
 SAME_SCENE = 0.65
@@ -51,9 +57,7 @@ def near_copy_groups(images: Sequence[Annotations]) -> NDArray[np.int64]:
     distinct = [by_digest[digest] for digest in sorted(by_digest)]
     if len(distinct) < 2:
         return np.zeros(len(images), np.int64)
-    thumbnails = decode_thumbnails(list(fingerprints(distinct).values()))
-    groups = _groups(list(_links(distinct, thumbnails, thumbnails)), len(distinct))
-    group_of = dict(zip(sorted(by_digest), groups.tolist(), strict=True))
+    group_of = dict(zip(sorted(by_digest), _cached_groups(distinct), strict=True))
     return np.array([group_of[image.digest] for image in images], np.int64)
 
 
@@ -68,6 +72,19 @@ def near_copies_of(known: Mapping[str, bytes], images: Sequence[Annotations]) ->
     links = _links(asked, own, decode_thumbnails([known[digest] for digest in originals]))
     closest_last = sorted(links, key=lambda link: link.objects)
     return {asked[link.first].digest: originals[link.second] for link in closest_last if link.objects >= SAME_OBJECTS}
+
+
+def _cached_groups(images: Sequence[Annotations]) -> list[int]:
+    """Every command reads the same split again, and finding it takes minutes on a large set."""
+    key = hashlib.sha256(b"".join(image.digest.encode() + image.boxes.tobytes() for image in images)).hexdigest()
+    path = cache_folder() / CACHE / f"{key[:32]}.json"
+    with suppress(OSError, ValueError):
+        return json.loads(path.read_bytes())
+    thumbnails = decode_thumbnails(list(fingerprints(images).values()))
+    groups = _groups(list(_links(images, thumbnails, thumbnails)), len(images)).tolist()
+    with suppress(OSError):
+        write_json(path, groups, indent=None)
+    return groups
 
 
 def _links(images: Sequence[Annotations], own: Thumbnails, among: Thumbnails) -> Iterator[Link]:

@@ -134,6 +134,13 @@ def test_like_shapes_on_plain_grounds_are_not_copies(tmp_path):
     assert seen_in_training(as_set(others), fingerprints([first])) == []
 
 
+def test_a_set_is_searched_once(tmp_path, rng, monkeypatch):
+    images = saved(tmp_path, photos(rng, 3))
+    groups = near_copy_groups(images)
+    monkeypatch.setattr("fastrcnn.data.near_copies.find_lookalikes", None)
+    assert near_copy_groups(images[::-1]).tolist() == groups[::-1].tolist()
+
+
 def test_thumbnails_are_cached_and_a_damaged_one_is_made_again(tmp_path, rng, monkeypatch):
     monkeypatch.setenv("FASTRCNN_CACHE", str(tmp_path / "cache"))
     images = saved(tmp_path, photos(rng, 1))
