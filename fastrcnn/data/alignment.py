@@ -59,7 +59,8 @@ def align(grey: NDArray, objects: NDArray[np.bool_], others: NDArray, warps: NDA
     own, maps = band_pass(grey, band), band_pass(others, band)
     pixels, points = _disc(band.stride)
     template = own.ravel()[pixels]
-    slopes = np.stack(np.gradient(own, 2 / SIDE)[::-1]).reshape(2, -1)[:, pixels]
+    down, right = np.gradient(own, 2 / SIDE)
+    slopes = np.stack([right, down]).reshape(2, -1)[:, pixels]
     jacobian = (slopes[:, None] * points).reshape(6, -1)
     solver = np.linalg.inv(jacobian @ jacobian.T + np.eye(6, dtype=np.float32)) @ jacobian
     for _ in range(STEPS):

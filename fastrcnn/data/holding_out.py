@@ -50,7 +50,7 @@ def seen_in_training(scored: LabelledSet, trained_on: Mapping[str, bytes]) -> li
     problems = []
     for image in scored.images:
         if image.digest in trained_on:
-            kind, cause = "scored image was trained on", "This image is also a training image"
+            kind, cause = "same image in train and val", "This scored image is also a training image"
         elif image.digest in near_copies:
             kind, cause = "scored image is a near-copy of a training image", "A training image shows the same objects"
         else:

@@ -69,8 +69,8 @@ def _crops(example: tuple[Annotations, list[int]]) -> NDArray[np.float32]:
     image, boxes = example[0], example[0].boxes[example[1]]
     zoom = min(1, SIDE / float(_sides(boxes).min()))
     pixels = load_image(image.path, (round(zoom * image.width), round(zoom * image.height)))
-    boxes = np.clip(boxes / ([image.width, image.height] * 2), 0, 1) * (pixels.size * 2)
-    crops = [pixels.resize((SIDE, SIDE), Image.Resampling.BILINEAR, tuple(box)) for box in boxes.tolist()]
+    fitted = np.clip(boxes / ([image.width, image.height] * 2), 0, 1) * (pixels.size * 2)
+    crops = [pixels.resize((SIDE, SIDE), Image.Resampling.BILINEAR, tuple(box)) for box in fitted.tolist()]
     return np.array(crops, np.float32)
 
 

@@ -41,7 +41,8 @@ def decode_thumbnails(encoded: Sequence[bytes]) -> Thumbnails:
     greys, tints = np.empty((len(encoded), SIDE, SIDE), np.uint8), np.empty((len(encoded), 3), np.float32)
     for index, each in enumerate(encoded):
         thumbnail = _decode(each)
-        greys[index], tints[index] = thumbnail.convert("L"), thumbnail.reduce(SIDE).getpixel((0, 0))
+        greys[index] = np.asarray(thumbnail.convert("L"))
+        tints[index] = np.asarray(thumbnail.reduce(SIDE))[0, 0]
     return Thumbnails(greys, (tints + 1) / (tints + 1).sum(axis=1, keepdims=True))
 
 

@@ -118,7 +118,7 @@ def test_training_images_and_their_copies_are_known_without_the_files(tmp_path, 
         image.path.unlink()
     scored = saved(tmp_path / "val", [shots[0], augmented(*shots[1], rng), *shots[20:]])
     assert [(problem.kind, problem.file) for problem in seen_in_training(as_set(scored), trained_on)] == [
-        ("scored image was trained on", str(scored[0].path)),
+        ("same image in train and val", str(scored[0].path)),
         ("scored image is a near-copy of a training image", str(scored[1].path)),
     ]
     assert max(map(len, trained_on.values())) < 1200
