@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fastrcnn.errors import UserError
     from fastrcnn.inference.detector import Detector
-    from fastrcnn.inference.evaluate import evaluate
     from fastrcnn.structures import Detections
+    from fastrcnn.training.evaluate import evaluate
     from fastrcnn.training.train import train
 
 __all__ = ["Detections", "Detector", "UserError", "evaluate", "train"]
@@ -16,7 +16,7 @@ _HOMES = {
     "Detections": "structures",
     "Detector": "inference.detector",
     "UserError": "errors",
-    "evaluate": "inference.evaluate",
+    "evaluate": "training.evaluate",
     "train": "training.train",
 }
 

@@ -1,58 +1,100 @@
-"""A trained network and all that it takes to use it, as tensors and plain data only."""
+"""A trained network and all that it takes to use it, stored as tensors and plain data only."""
 
 import pickle
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
 import torch
+from pydantic import BaseModel, ConfigDict, ValidationError
+from torch import Tensor
 
-from fastrcnn.config.loading import Overrides, as_plain_data, changed_keys, flatten, override
+from fastrcnn.config.loading import RECIPES_VERSION, Overrides, as_plain_data, changed_keys, flatten, override
 from fastrcnn.config.schema import Config
+from fastrcnn.data.file_kinds import file_kind
 from fastrcnn.errors import UserError
-from fastrcnn.modeling.build import blank_network
+from fastrcnn.migrations import FORMAT_VERSION, migrated
+from fastrcnn.modeling.build import blank_network, describe_heads
+from fastrcnn.modeling.description import ModelDescription
 from fastrcnn.modeling.network import FastRCNN
-from fastrcnn.modeling.stage import HeadKinds
-from fastrcnn.system.devices import choose_runtime
 from fastrcnn.system.storage import atomic_write
 
-FORMAT_VERSION = 1
+ALWAYS_AUTO = ("device", "precision", "test.max_detections")  # the other `auto` settings come from training data
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    config: Config
-    classes: tuple[str, ...]
-    model: FastRCNN  # its state includes the box statistics
+class _Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, arbitrary_types_allowed=True)
+
+
+class TrainingState(_Record):
+    """What resuming needs besides the weights. Only `last.pt` has it."""
+
+    optimizer: dict[str, dict[str, Tensor]]  # by weight name
+    scaler: dict[str, Any]
+
+
+class Selection(_Record):
+    """What `best.pt` was chosen by."""
+
+    coco_ap: float
+    images: str  # a digest of those that were scored
+
+
+class Checkpoint(_Record):
+    description: ModelDescription
+    model: dict[str, Tensor]  # the weights and the box statistics
+    config: Config  # of its run. Its `model` section is stored only in the description
+    made_by: Literal["train", "refit", "compress"] = "train"
     step: int = 0
-    held_out: list[str] = field(default_factory=list)  # digests of the images of `data.train` kept from training
-    training: dict[str, Any] | None = None  # what resuming needs, in `last.pt`
-    validation: dict[str, Any] | None = None  # what it was chosen by, in `best.pt`
+    threshold: float | None = None  # the score with the best F1 in validation
+    held_out: list[str] = []
+    trained_on: list[str] = []
+    training: TrainingState | None = None
+    validation: Selection | None = None
+    recipes: int = RECIPES_VERSION  # of the bundled configs when its run began
 
     @property
-    def preprocessing(self) -> dict[str, Any]:
-        backbone = self.model.backbone
-        return {
-            "mean": backbone.normalise.mean,
-            "std": backbone.normalise.std,
-            "short_sides": self.config.images.tested_short_sides,
-            "long_side_limit": self.config.images.long_side_limit,
-            "size_multiple": backbone.size_multiple,
-        }
+    def classes(self) -> tuple[str, ...]:
+        return self.description.classes
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+    def with_weights_of(self, network: FastRCNN) -> Self:
+        description = self.description.model_copy(update={"heads": describe_heads(network)})
+        return self.changed(description=description, model=network.state_dict())
+
+    def network(self, fc6_dtype: torch.dtype = torch.float32) -> FastRCNN:
+        """On the CPU. For inference, fc6 can be read straight into the precision that it runs in, to save memory."""
+        network = blank_network(self.description)
+        for stage in network.stages:
+            stage.fc6.to(fc6_dtype)
+        try:
+            network.load_state_dict(self.model)
+        except RuntimeError as error:
+            raise UserError(f"The checkpoint's weights don't fit its own description: {str(error)[:300]}") from error
+        return network.eval()
+
+    def configured(self, overrides: Overrides = ()) -> Self:
+        """For use on this machine. Overrides may change anything but the network itself."""
+        # Every machine has fp32, so a run that asked for it gives its figures again.
+        precision = "fp32" if self.config.precision == "fp32" else "auto"
+        stored = override(self.config, {"device": "auto", "precision": precision})
+        config = override(stored, overrides)
+        values = flatten(as_plain_data(config))
+        for key in changed_keys(stored, config):
+            if key.startswith("model.") or key == "data.classes":
+                raise UserError(f"`{key}` is fixed by the checkpoint's weights. Train again to change it.")
+            if values[key] == "auto" and key not in ALWAYS_AUTO:
+                raise UserError(f"`{key}=auto` is worked out only for training. Give a value, or leave the key out.")
+        if config.proposals.method == "learned" and not self.description.proposal_head:
+            raise UserError("proposals.method=learned needs a checkpoint that was trained with it.")
+        return self.changed(config=config)
 
     def save(self, path: Path) -> None:
-        content = {
-            "format_version": FORMAT_VERSION,
-            "config": as_plain_data(self.config),
-            "classes": list(self.classes),
-            "preprocessing": self.preprocessing,
-            "heads": asdict(self.model.stages[0].kinds),
-            "model": self.model.state_dict(),
-            "step": self.step,
-            "held_out": self.held_out,
-            "training": self.training,
-            "validation": self.validation,
-        }
+        content = self.model_dump(exclude={"config", "description"})
+        content["format_version"] = FORMAT_VERSION
+        content["description"] = self.description.model_dump(mode="json")
+        content["config"] = self.config.model_dump(mode="json", exclude={"model"})
         with atomic_write(path) as file:
             try:
                 torch.save(content, file)
@@ -60,42 +102,22 @@ class Checkpoint:
                 raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None
 
 
-def load_checkpoint(path: str | Path, overrides: Overrides = (), *, inference_only: bool = False) -> Checkpoint:
-    """The network comes on the CPU. Overrides may change anything but the network itself.
-
-    With `inference_only`, fc6 is read straight into the precision that it runs in, to save memory.
-    """
-    content = read_checkpoint(Path(path))
-    config = _config_here(content["config"], overrides, path)
-    model = blank_network(config.model, len(content["classes"]), HeadKinds(**content["heads"]))
-    for stage in model.stages if inference_only else ():
-        stage.fc6.to(choose_runtime(config.device, config.precision).dtype)
+def read_checkpoint(path: str | Path) -> Checkpoint:
+    """Of any released format. Its tensors are mapped rather than read, so a look at one field is cheap."""
+    content = _read_plain_data(Path(path))
+    version = content["format_version"]
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise UserError(f"{path} has checkpoint format {version}. Upgrade fastrcnn to read it.")
     try:
-        model.load_state_dict(content["model"])
-    except RuntimeError as error:
-        raise UserError(f"The weights in {path} don't fit its own config: {str(error)[:300]}") from error
-    model.backbone.normalise.mean, model.backbone.normalise.std = (content["preprocessing"][k] for k in ("mean", "std"))
-    extras = {key: content[key] for key in ("step", "held_out", "validation")}
-    extras["training"] = None if inference_only else content["training"]
-    return Checkpoint(config, tuple(content["classes"]), model.eval(), **extras)
+        content = migrated(content)
+        content.pop("format_version", None)
+        content["config"]["model"] = content["description"]["settings"]
+        return Checkpoint.model_validate(content)
+    except (KeyError, ValidationError) as error:
+        raise UserError(f"{path} is not a whole checkpoint: {str(error)[:300]}") from error
 
 
-def _config_here(settings: dict[str, Any], overrides: Overrides, path: str | Path) -> Config:
-    # This may be another machine. Every one has fp32, so a run that asked for it gives its figures again.
-    precision = "fp32" if settings["precision"] == "fp32" else "auto"
-    stored = override(settings, {"device": "auto", "precision": precision})
-    config = override(stored, overrides)
-    values = flatten(as_plain_data(config))
-    for key in changed_keys(stored, config):
-        if key.startswith("model.") or key == "data.classes":
-            raise UserError(f"`{key}` is fixed by the weights in {path}. Train again to change it.")
-        if values[key] == "auto" and key != "precision":
-            raise UserError(f"`{key}=auto` is worked out only for training. Give a value, or leave the key out.")
-    return config
-
-
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    """The stored data, mapped rather than read, so that a look at one field is cheap."""
+def _read_plain_data(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"{path} is not a file. Give a checkpoint, such as a run folder's last.pt or best.pt.")
     try:
@@ -103,9 +125,9 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     except pickle.UnpicklingError as error:
         raise UserError(f"{path} holds pickled code or is damaged, so it was not loaded and nothing ran.") from error
     except Exception as error:  # a damaged archive fails in many ways
-        raise UserError(f"{path} is damaged or is not a checkpoint. Use one that `fastrcnn train` wrote.") from error
+        kind = file_kind(path)
+        cause = f"is {kind}, not" if kind and "checkpoint" not in kind else "is damaged or is not"
+        raise UserError(f"{path} {cause} a checkpoint. Use one that `fastrcnn train` wrote.") from error
     if not isinstance(content, dict) or not {"format_version", "config", "model"} <= content.keys():
         raise UserError(f"{path} is not a fastrcnn checkpoint. A backbone's weights go in model.weights.")
-    if content["format_version"] != FORMAT_VERSION:
-        raise UserError(f"{path} has checkpoint format {content['format_version']}. Upgrade fastrcnn to read it.")
     return content

@@ -1,73 +1,169 @@
 """Derives each `auto` setting from the training labels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastrcnn.config.loading import as_plain_data, flatten, override
-from fastrcnn.config.schema import Config
-from fastrcnn.proposals.dense import fit_shapes
-from fastrcnn.structures import Annotations, LabelledSet
+from fastrcnn.config.schema import LONGEST_SIDE, Config, resolved
+from fastrcnn.data.mirroring import flips_are_safe
+from fastrcnn.data.resizing import LARGEST_OBJECT, training_resizings
+from fastrcnn.ops.boxes import sizes
+from fastrcnn.proposals.dense import Shapes, fit_shapes
+from fastrcnn.structures import LabelledSet
 
 SMALL = 10  # "the small objects" are those at this percentile of the class whose objects are smallest
-CELLS_ACROSS_SMALL_OBJECTS = 2
-SHORT_SIDES = (416, 896)
-PIXELS_IN_ALL = 300e6  # a large set gets smaller images, so that its frozen features still fit in memory
+# Small objects get `AMPLE_PIXELS` across where a short side of `CHEAP_SIDE` gives that, and always `LEAST_PIXELS`.
+AMPLE_PIXELS, LEAST_PIXELS = 30, 18
+SHORTEST_SIDE, CHEAP_SIDE = 416, 480
+LONGEST_WHOLE_SIDE = 896  # without crops, a step's time and memory grow with the image
+LARGE_SIDE = 672
+LARGEST_ZOOM = 2  # more adds no detail
+SCALE_STEP = 3  # between the scales of a set whose objects don't fit in one
+OVERSIZED_SHARE = 0.02  # of a class, that calls for another scale
+TILE_PIXELS = 2000  # a set that needs a short side this long has objects that only its own resolution shows
 SEARCH_PIXELS_ACROSS_SMALL_OBJECTS = 16
 SEARCH_SIDES = (400, 1000)
 DENSE_STRIDE = 0.4  # of a box's own size
 DENSE_COUNTS = (1000, 30_000)
 ROIS_PER_OBJECT = 8
 ROI_COUNTS = (128, 512)
+LEARNED_ROIS_PER_OBJECT = 2  # learned proposals lie on objects, so few are wasted
+LEARNED_ROI_COUNTS = (32, 56)
 
 
-def resolve_auto(config: Config, train: LabelledSet, val: LabelledSet | None = None) -> Config:
-    """The config with every `auto` that depends on the data replaced by its value."""
-    sizes, image_sizes, labels = _objects(train)
-    sides = np.sqrt(sizes.prod(axis=1))
-    short_side = CELLS_ACROSS_SMALL_OBJECTS * config.model.stride / _small(sides / image_sizes.min(axis=1), labels)
-    aspect = np.median(image_sizes.min(axis=1) / image_sizes.max(axis=1))
-    short_side = min(short_side, math.sqrt(PIXELS_IN_ALL * aspect / len(train.images)))
-    small = _small(sides / image_sizes.max(axis=1), labels)
-    search_side = config.proposals.working_side
-    if search_side == "auto":
-        search_side = round(np.clip(SEARCH_PIXELS_ACROSS_SMALL_OBJECTS / small, *SEARCH_SIDES))
-    steps = math.ceil(config.train.auto_epochs * len(train.images) / config.train.images_per_step)
-    shapes = fit_shapes(sizes / image_sizes.max(axis=1, keepdims=True))
-    dense_count = sum(aspect / (width * height * DENSE_STRIDE**2) for width, height in shapes)
-    derived: dict[str, Any] = {
-        "train.steps": int(np.clip(steps, *config.train.auto_steps_range)),
-        "images.short_sides": [32 * round(np.clip(short_side, *SHORT_SIDES) / 32)],
-        "proposals.working_side": search_side,
-        "proposals.min_side": round(np.clip(0.4 * small * search_side, 2, 16)),
-        "proposals.dense_shapes": shapes,
-        "proposals.dense_count": round(np.clip(dense_count, *DENSE_COUNTS)),
-        "sampling.rois_per_image": round(np.clip(ROIS_PER_OBJECT * len(labels) / len(train.images), *ROI_COUNTS)),
-        "test.max_detections": detections_to_keep(train.images + (val.images if val else [])),
-    }
-    flat = flatten(as_plain_data(config))
-    return override(config, {key: derived[key] for key in derived if flat[key] == "auto"})
+@dataclass(frozen=True)
+class _Objects:
+    """Of the training set."""
+
+    labelled: LabelledSet
+
+    @cached_property
+    def sizes(self) -> NDArray:
+        """(G, 2)"""
+        return sizes(np.concatenate([image.boxes for image in self.labelled.images]))
+
+    @cached_property
+    def image_sizes(self) -> NDArray:
+        """(G, 2) of the image that each is in."""
+        images = self.labelled.images
+        return np.repeat([(image.width, image.height) for image in images], [len(image.boxes) for image in images], 0)
+
+    @cached_property
+    def sides(self) -> NDArray:
+        return np.sqrt(self.sizes.prod(axis=1))
+
+    def by_class(self, values: NDArray) -> list[NDArray]:
+        """And of all together. Every class weighs the same in the mean AP, but a handful is too few to go by."""
+        labels = np.concatenate([image.labels for image in self.labelled.images])
+        return [values, *(values[labels == label] for label in np.flatnonzero(np.bincount(labels) >= 20))]
+
+    def small(self, lengths: NDArray) -> float:
+        """The small objects' side, as a share of their images' `lengths`."""
+        return float(min(np.percentile(own, SMALL) for own in self.by_class(self.sides / lengths)))
 
 
-def detections_to_keep(images: Sequence[Annotations]) -> int:
-    """Room for every object of the fullest image."""
-    return max(100, 2 * max(len(image.boxes) for image in images))
+def resolve_auto(config: Config, train: LabelledSet) -> Config:
+    """The config with every `auto` that depends on the data replaced by its value. Later ones use the earlier."""
+    objects = _Objects(train)
+    for key, derive in RULES.items():
+        if flatten(as_plain_data(config))[key] == "auto":
+            config = override(config, {key: derive(config, objects)})
+    return config
 
 
-def _objects(labelled: LabelledSet) -> tuple[NDArray, NDArray, NDArray]:
-    """The sizes (G, 2), images' sizes (G, 2) and labels of all objects."""
-    images = labelled.images
-    boxes = np.concatenate([image.boxes for image in images])
-    image_sizes = np.repeat(
-        [(image.width, image.height) for image in images], [len(image.boxes) for image in images], 0
-    )
-    return boxes[:, 2:] - boxes[:, :2], image_sizes, np.concatenate([image.labels for image in images])
+def _reference_side(config: Config, objects: _Objects) -> int | None:
+    """Set where objects keep their size in pixels, as in aerial photos, rather than their share of a photo."""
+    short_sides = objects.image_sizes.min(axis=1)
+    in_pixels, in_shares = np.log(objects.sides).std(), np.log(objects.sides / short_sides).std()
+    is_tiled = LEAST_PIXELS / objects.small(short_sides) >= TILE_PIXELS and in_pixels <= 1.05 * in_shares
+    return int(np.median(short_sides)) if is_tiled or in_pixels < 0.7 * in_shares else None
 
 
-def _small(sides: NDArray, labels: NDArray) -> float:
-    """Every class weighs the same in the mean AP, but a handful of boxes is too few to go by."""
-    groups = [sides[labels == label] for label in np.flatnonzero(np.bincount(labels) >= 20)]
-    return float(min(np.percentile(group, SMALL) for group in [sides, *groups]))
+def _short_sides(config: Config, objects: _Objects) -> list[int]:
+    lengths = config.images.reference_side or objects.image_sizes.min(axis=1)
+    small = objects.small(np.asarray(lengths))
+    side = min(LEAST_PIXELS / small, LARGEST_ZOOM * float(np.median(lengths)), LONGEST_SIDE)
+    side = max(side, min(AMPLE_PIXELS / small, CHEAP_SIDE), SHORTEST_SIDE)
+    if config.images.crop is None:
+        return [_rounded(min(side, LONGEST_WHOLE_SIDE))]
+    sides, longest = [side], objects.by_class(objects.sizes.max(axis=1) / lengths)
+    largest = max(np.quantile(own, 1 - OVERSIZED_SHARE) for own in longest)
+    while min(largest, 1) * sides[0] > LARGEST_OBJECT * config.images.crop:
+        sides.insert(0, sides[0] / SCALE_STEP)
+    return [_rounded(side) for side in sides]
+
+
+def _long_side_limit(config: Config, objects: _Objects) -> int:
+    if config.images.reference_side:
+        return LONGEST_SIDE
+    aspects = objects.image_sizes.max(axis=1) / objects.image_sizes.min(axis=1)
+    aspect = max(16 / 9, float(np.percentile(aspects, 75)))
+    return min(LONGEST_SIDE, _rounded(aspect * max(resolved(config.images.short_sides))))
+
+
+def _stride(config: Config, objects: _Objects) -> int:
+    """Images are large where objects are tiny. Fine maps find those, so a transformer need only give their context."""
+    return 32 if max(resolved(config.images.short_sides)) >= LARGE_SIDE else 16
+
+
+def _steps(config: Config, objects: _Objects) -> int:
+    train = config.train
+    steps = math.ceil(train.auto_epochs * len(objects.labelled.images) / train.images_per_step)
+    return int(np.clip(steps, *train.auto_steps_range))
+
+
+def _working_side(config: Config, objects: _Objects) -> int:
+    small = objects.small(objects.image_sizes.max(axis=1))
+    return round(np.clip(SEARCH_PIXELS_ACROSS_SMALL_OBJECTS / small, *SEARCH_SIDES))
+
+
+def _min_side(config: Config, objects: _Objects) -> int:
+    small = objects.small(objects.image_sizes.max(axis=1))
+    return round(np.clip(0.4 * small * resolved(config.proposals.working_side), 2, 16))
+
+
+def _dense_shapes(config: Config, objects: _Objects) -> Shapes:
+    return fit_shapes(objects.sizes / objects.image_sizes.max(axis=1, keepdims=True))
+
+
+def _dense_count(config: Config, objects: _Objects) -> int:
+    aspect = np.median(objects.image_sizes.min(axis=1) / objects.image_sizes.max(axis=1))
+    count = sum(aspect / (width * height * DENSE_STRIDE**2) for width, height in _dense_shapes(config, objects))
+    return round(np.clip(count, *DENSE_COUNTS))
+
+
+def _rois_per_image(config: Config, objects: _Objects) -> int:
+    images = objects.labelled.images
+    per_image = len(objects.sides) / len(images)
+    if config.images.crop:
+        largest = training_resizings(config.images)[-1]
+        pixels = np.mean([math.prod(largest.size(image.width, image.height)) for image in images])
+        per_image *= min(1, config.images.crop**2 / float(pixels))
+    if config.proposals.method == "learned":
+        return round(np.clip(LEARNED_ROIS_PER_OBJECT * per_image, *LEARNED_ROI_COUNTS))
+    return round(np.clip(ROIS_PER_OBJECT * per_image, *ROI_COUNTS))
+
+
+def _rounded(side: float) -> int:
+    return 32 * max(1, round(side / 32))
+
+
+RULES: dict[str, Callable[[Config, _Objects], Any]] = {
+    "images.flip": lambda _, objects: flips_are_safe(objects.labelled),
+    "images.reference_side": _reference_side,
+    "images.short_sides": _short_sides,
+    "images.long_side_limit": _long_side_limit,
+    "model.stride": _stride,
+    "proposals.working_side": _working_side,
+    "proposals.min_side": _min_side,
+    "proposals.dense_shapes": _dense_shapes,
+    "proposals.dense_count": _dense_count,
+    "sampling.rois_per_image": _rois_per_image,
+    "train.steps": _steps,
+}

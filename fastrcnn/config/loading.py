@@ -20,6 +20,7 @@ from fastrcnn.system.safe_yaml import parse_yaml, read_yaml
 
 BUNDLED = Path(__file__).parent.parent / "configs"
 SOURCE_KEYS = ("data.train", "data.train.path", "data.val", "data.val.path")
+RECIPES_VERSION = 2  # raise it when a release changes a bundled config, so that older runs resume with their own
 Overrides = Sequence[str] | Mapping[str, Any]
 
 

@@ -10,6 +10,7 @@ _INPUTS = {
     "proposals.train_file",
     "proposals.val_file",
     "model.weights",
+    "model.detail_weights",
     "train.init_from",
 }
 
@@ -20,7 +21,7 @@ def anchor_paths(value: Any, folder: Path, key: str = "") -> Any:
         return {name: anchor_paths(inner, folder, f"{key}.{name}" if key else name) for name, inner in value.items()}
     if isinstance(value, list | tuple):
         return [anchor_paths(inner, folder, key) for inner in value]
-    is_keyword = value == GENERATED_SHAPES or (key == "model.weights" and value in ("pretrained", "random"))
+    is_keyword = value == GENERATED_SHAPES or (key.endswith("weights") and value in ("pretrained", "random"))
     if is_keyword or not isinstance(value, str | Path) or key not in {*_INPUTS, "output_dir"}:
         return value
     path = Path(value).expanduser()

@@ -19,7 +19,8 @@ Item = TypeVar("Item")
 Auto = Literal["auto"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 OpenFraction = Annotated[float, Field(gt=0, lt=1)]
-Side = Annotated[int, Field(ge=32, le=8192)]
+LONGEST_SIDE = 12_288
+Side = Annotated[int, Field(ge=32, le=LONGEST_SIDE)]
 OneOrMore = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
 Sides = Annotated[OneOrMore[Side], Field(min_length=1)]
 
@@ -63,23 +64,27 @@ class ImagesConfig(Section):
     short_sides: Sides | Auto = [600]
     """Each training image is resized to one of these short sides. `auto` follows the size of the objects."""
     test_short_sides: Sides | None = None
-    """Short sides at test, where each RoI takes the one that suits its size. By default, the middle training one."""
-    long_side_limit: Side = 1000
-    """No resized image is longer than this."""
+    """Short sides at test. By default the middle training one, or with `crop` all of them."""
+    long_side_limit: Side | Auto = 1000
+    """No resized image is longer than this. `auto` follows the shapes of the images."""
+    reference_side: PositiveInt | Auto | None = None
+    """Every image gets the zoom that one of this short side would. `auto` sets it if objects keep their pixel size."""
+    crop: Side | None = None
+    """Train on square crops of this side, cut after resizing, instead of on whole images."""
     scale_jitter: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Training sizes vary at random by up to this fraction."""
-    flip: bool = True
-    """Mirror half of the training images."""
+    flip: bool | Auto = "auto"
+    """Mirror half of the training images. `auto` does, unless some classes are mirror images of each other."""
 
     @property
     def tested_short_sides(self) -> list[int]:
-        sides = sorted(settled(self.short_sides))
-        return self.test_short_sides or [sides[len(sides) // 2]]
+        sides = sorted(resolved(self.short_sides))
+        return self.test_short_sides or (sides if self.crop else [sides[len(sides) // 2]])
 
 
 class ProposalsConfig(Section):
-    method: Literal["selective_search", "dense", "both", "file"] = "selective_search"
-    """Where proposals come from. `both` joins selective search and dense boxes."""
+    method: Literal["selective_search", "dense", "both", "file", "learned"] = "selective_search"
+    """Where proposals come from. `both` joins selective search and dense boxes; `learned` trains a head for them."""
     mode: Literal["fast", "quality"] = "fast"
     """Selective search's mode."""
     limit: PositiveInt = 2000
@@ -125,6 +130,8 @@ class BoxConfig(Section):
     """R-CNN's deltas, or corner offsets in pixels or over the image's size."""
     standardise: Literal["off", "fixed", "measured"] = "fixed"
     """Targets are left alone, divided by the stage's `stds`, or standardised for each class from the data."""
+    origin: Literal["roi", "cells"] = "roi"
+    """Under max pooling, boxes are regressed from the RoI, as in the paper, or from the cells that pooling read."""
     class_specific: bool = True
     """One box for each class, or one for all."""
 
@@ -134,17 +141,23 @@ class ModelConfig(Section):
     """The name of a timm model."""
     weights: str = "pretrained"
     """`pretrained` (timm's, downloaded once), the path of a local weights file, or `random`."""
+    detail_backbone: str | None = None
+    """With the `fusion` neck: a convolutional timm model whose frozen maps of strides 4 and 8 join the backbone's."""
+    detail_weights: str = "pretrained"
+    """Its weights: `pretrained`, or the path of a local file. They are random if `weights` are."""
     frozen_stages: NonNegativeInt | Literal["all"] = 2
     """How many of the backbone's first stages don't train. 2 is VGG16's conv1 and conv2, or a ResNet up to layer1."""
-    stride: PositiveInt = 16
-    """RoIs are pooled from the backbone's last map of at most this stride."""
+    stride: PositiveInt | Auto = 16
+    """The backbone's last stride, or with `fusion` a ViT's pixels a patch. `auto` is 32 on large images, else 16."""
     joined_depths: PositiveInt = 1
     """Join the channels of this many evenly spaced maps of that stride, where there are several, as in a ViT."""
-    neck: Literal["none", "projection", "fpn"] = "none"
-    """What trains between backbone and pooler: nothing, a 1×1 projection, or a feature pyramid."""
+    neck: Literal["none", "projection", "fpn", "fusion"] = "none"
+    """What trains between backbone and pooler: nothing, a 1×1 projection, FPN, or `best`'s light pyramid."""
     neck_width: PositiveInt = 256
     """The neck's channels."""
     pooler: PoolerConfig = Field(default_factory=PoolerConfig)
+    head_convolutions: Annotated[int, Field(ge=0, multiple_of=2)] = 0
+    """3×3 convolutions on each RoI's pooled grid, before the fully connected layers."""
     head_width: PositiveInt | None = None
     """The width of the two fully connected layers. By default VGG's own pretrained ones, and 1024 for others."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
@@ -153,6 +166,8 @@ class ModelConfig(Section):
         default_factory=lambda: [StageConfig()]
     )
     """One stage is Fast R-CNN; more are a cascade."""
+    iou_scores: bool = False
+    """Train a foreground RoI's score towards its refined box's IoU instead of 1, so that tight boxes rank first."""
     box: BoxConfig = Field(default_factory=BoxConfig)
 
 
@@ -178,8 +193,8 @@ class TrainConfig(Section):
     """The fewest and most steps that `auto` gives."""
     images_per_step: PositiveInt = 2
     """Images a step, over all processes. It is rounded up to a multiple of their number."""
-    optimizer: Literal["sgd", "adamw"] = "sgd"
-    """The optimiser."""
+    optimizer: Literal["sgd", "adamw", "muon"] = "sgd"
+    """The optimiser. `muon` leaves biases, norms and output layers to AdamW."""
     lr: PositiveFloat = 0.001
     """The peak learning rate."""
     backbone_lr_scale: PositiveFloat = 1.0
@@ -209,7 +224,7 @@ class TrainConfig(Section):
     init_from: Path | None = None
     """A checkpoint to fine-tune. Classes are matched by name, and new ones start afresh."""
     feature_cache_gb: NonNegativeFloat = 0.0
-    """Room for the frozen layers' outputs, up to half of the free memory. Past it they are recomputed, alike."""
+    """Room for the frozen layers' outputs, on disk or on the GPU. Past it they are recomputed, alike."""
     workers: NonNegativeInt | None = None
     """Threads that load images. By default, chosen from the device and the cores."""
 
@@ -221,8 +236,10 @@ class InferenceConfig(Section):
     """The IoU of per-class NMS."""
     soft_nms_sigma: PositiveFloat | None = None
     """After NMS, soft-NMS: a box's score falls by exp(−IoU² / sigma) for each better box of its class."""
+    voting_iou: OpenFraction | None = None
+    """Box voting: a detection's box becomes the weighted mean of the boxes that overlap it by more than this."""
     max_detections: PositiveInt | Auto = "auto"
-    """The most detections an image. `auto` is 100, or twice the objects of the fullest labelled image if more."""
+    """The most detections an image. `auto` is 100, or twice as many as score 0.2 if that is more."""
     regress: bool = True
     """Apply the box regressor. Otherwise the proposals themselves are scored."""
     stages: Annotated[OneOrMore[PositiveInt], Field(min_length=1, max_length=2)] | None = None
@@ -238,8 +255,8 @@ class Config(Section):
     """The run folder. By default a new one under `runs/`."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Seeds the weights, the order of the data, the sampling and the held-out split."""
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
-    """`cpu`, `cuda` or `cuda:N`. `auto` is CUDA where there is one."""
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
+    """`cpu`, `cuda`, `cuda:N` or `mps`. `auto` is CUDA where there is a GPU that works."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """`auto` is bf16 where the hardware has it, fp16 on older GPUs, else fp32."""
     data: DataConfig = Field(default_factory=DataConfig)
@@ -253,22 +270,31 @@ class Config(Section):
     @model_validator(mode="after")
     def check_combinations(self) -> Self:
         stages, tested = len(self.model.stages), self.test.stages
+        learned = self.proposals.method == "learned"
         if tested and not tested[0] <= tested[-1] <= stages:
             raise ValueError(f"test.stages must rise and stay within the model's {stages} stage(s)")
         if stages > 1 and self.model.box.weight == 0:
             raise ValueError("a cascade needs refined boxes: set model.box.weight above 0")
-        if self.model.pooler.kind == "warp" and self.model.neck == "fpn":
-            raise ValueError("model.pooler.kind=warp pools one map: set model.neck to none or projection")
+        if self.model.pooler.kind == "warp" and (self.model.neck in ("fpn", "fusion") or learned):
+            raise ValueError("model.pooler.kind=warp pools one map: use model.neck=none, and no learned proposals")
         if self.sampling.background_iou >= min(self.model.stages[0].iou):
             raise ValueError("sampling.background_iou must be below the first of model.stages' iou")
         if self.model.box.targets != "deltas" and self.model.box.standardise == "fixed":
             raise ValueError("fixed stds suit only deltas: set model.box.standardise to measured or off")
+        if learned and self.model.box.standardise == "measured":
+            raise ValueError("learned proposals can't be measured before training: set model.box.standardise=fixed")
+        if self.model.detail_backbone and self.model.neck != "fusion":
+            raise ValueError("model.detail_backbone needs model.neck=fusion: set it to null with another neck")
+        if self.model.neck == "fusion" and self.model.stride not in (16, 32, "auto"):
+            raise ValueError("model.neck=fusion needs a model.stride of 16 or 32")
+        if self.model.head_convolutions and self.model.pooler.kind == "pyramid":
+            raise ValueError("model.head_convolutions need one grid: set them to 0 with model.pooler.kind=pyramid")
         if (self.proposals.method == "file") != bool(self.proposals.train_file or self.proposals.val_file):
             raise ValueError("proposals.method=file and proposals.train_file or .val_file must be set together")
         return self
 
 
-def settled(value: Item | Auto) -> Item:
+def resolved(value: Item | Auto) -> Item:
     """A setting once `auto` has been derived from the data, which happens before anything is built."""
     assert not isinstance(value, str)
     return value

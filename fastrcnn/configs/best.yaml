@@ -1,45 +1,50 @@
-# The most accurate config for your own data: a cascade on frozen DINOv2 features, sized from your labels.
+# The most accurate config for your own photos: learned proposals and a cascade, on frozen DINOv2 and ResNet features.
 #   fastrcnn train best data.train=PATH [data.val=PATH]
 images:
   short_sides: auto
-  long_side_limit: 1200
+  long_side_limit: auto
+  reference_side: auto
+  crop: 384
+  scale_jitter: 0.4
 proposals:
-  method: both
-  working_side: auto
-  min_side: auto
-  dense_shapes: auto
-  dense_count: auto
+  method: learned
 model:
   backbone: vit_small_patch14_dinov2.lvd142m
+  detail_backbone: resnet18.tv_in1k
   frozen_stages: all
+  stride: auto
   joined_depths: 3
-  neck: projection
-  neck_width: 64
+  neck: fusion
+  neck_width: 128
   pooler:
     kind: align
-    context: 0.4
-  head_width: 512
+    size: 9
+    context: 1
+  head_convolutions: 2
+  head_width: 192
   dropout: 0
-  stages: [{iou: 0.5}, {iou: 0.6}]
+  stages: [{iou: 0.5}, {iou: 0.6, stds: [0.1, 0.1, 0.2, 0.2]}]
+  iou_scores: true
   box:
+    loss: giou
+    weight: 4
     class_specific: false
 sampling:
   rois_per_image: auto
-  background_iou: 0.1
-  far_background_fraction: 0.35
 train:
   steps: auto
-  auto_epochs: 8
-  auto_steps_range: [2000, 40000]
-  optimizer: adamw
-  lr: 0.0005
+  auto_epochs: 16
+  auto_steps_range: [1500, 40000]
+  images_per_step: 8
+  optimizer: muon
+  lr: 0.003
   bias_lr_scale: 1
   weight_decay: 0.05
+  clip_norm: 5
   schedule: cosine
   warmup: 0.05
   validations: 2
-  feature_cache_gb: 12
+  feature_cache_gb: 40
 test:
-  nms_iou: 0.7
-  soft_nms_sigma: 0.3
-  prune_below: 0.01
+  nms_iou: 0.6
+  voting_iou: 0.6

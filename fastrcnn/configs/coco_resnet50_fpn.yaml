@@ -4,6 +4,7 @@ images:
   short_sides: [640, 672, 704, 736, 768, 800]
   test_short_sides: 800
   long_side_limit: 1333
+  flip: true
 model:
   backbone: resnet50.tv_in1k
   stride: 32

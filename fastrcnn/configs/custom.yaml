@@ -8,6 +8,8 @@ model:
   frozen_stages: 3
   head_width: 512
   dropout: 0
+  box:
+    origin: cells
 sampling:
   background_iou: 0
 train:
@@ -23,4 +25,4 @@ train:
   schedule: cosine
   warmup: 0.1
   validations: 3
-  feature_cache_gb: 1.5
+  feature_cache_gb: 4

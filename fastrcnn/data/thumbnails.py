@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -24,17 +25,22 @@ class Thumbnails(NamedTuple):
 
 def encoded_thumbnail(image: Annotations) -> bytes:
     """Cached by the image's digest. A cache that is damaged, full or read-only only costs time."""
-    path = cache_folder() / "thumbnails-1" / image.digest[:2] / f"{image.digest}.webp"
-    with suppress(OSError):
-        stored = path.read_bytes()
-        _decode(stored)
+    if stored := cached_thumbnail(image.digest):
         return stored
     encoded = io.BytesIO()
     small = load_image(image.path, (2 * SIDE, 2 * SIDE)).resize((SIDE, SIDE), Image.Resampling.BILINEAR, None, 3)
     small.save(encoded, FORMAT, quality=85, method=2)
-    with suppress(OSError), atomic_write(path, durable=False) as file:
+    with suppress(OSError), atomic_write(_path(image.digest), durable=False) as file:
         file.write(encoded.getvalue())
     return encoded.getvalue()
+
+
+def cached_thumbnail(digest: str) -> bytes | None:
+    with suppress(OSError):
+        stored = _path(digest).read_bytes()
+        _decode(stored)
+        return stored
+    return None
 
 
 def decode_thumbnails(encoded: Sequence[bytes]) -> Thumbnails:
@@ -44,6 +50,10 @@ def decode_thumbnails(encoded: Sequence[bytes]) -> Thumbnails:
         greys[index] = np.asarray(thumbnail.convert("L"))
         tints[index] = np.asarray(thumbnail.reduce(SIDE))[0, 0]
     return Thumbnails(greys, (tints + 1) / (tints + 1).sum(axis=1, keepdims=True))
+
+
+def _path(digest: str) -> Path:
+    return cache_folder() / "thumbnails-1" / digest[:2] / f"{digest}.webp"
 
 
 def _decode(encoded: bytes) -> Image.Image:

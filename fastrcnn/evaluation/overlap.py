@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastrcnn.ops.boxes import TINY, area, intersection, iou
 from fastrcnn.structures import Annotations, Detections
 
 PAIRS_AT_ONCE = 2**15
@@ -23,8 +24,7 @@ class Pairs(NamedTuple):
 
 
 def box_areas(boxes: NDArray[np.floating]) -> NDArray[np.float64]:
-    x1, y1, x2, y2 = boxes.astype(np.float64).T
-    return (x2 - x1) * (y2 - y1)
+    return area(boxes.astype(np.float64))
 
 
 def box_iou(
@@ -34,15 +34,10 @@ def box_iou(
 
     Against the boxes of `b` that `crowd` marks, it is the share of the box of `a` that lies inside, as in COCO.
     """
-    ax1, ay1, ax2, ay2 = a.astype(np.float64).T[:, :, None]
-    bx1, by1, bx2, by2 = b.astype(np.float64).T
-    widths = np.maximum(np.minimum(ax2, bx2) - np.maximum(ax1, bx1), 0)
-    heights = np.maximum(np.minimum(ay2, by2) - np.maximum(ay1, by1), 0)
-    shared, own = widths * heights, box_areas(a)[:, None]
-    union = own + box_areas(b) - shared
-    if crowd is not None:
-        union = np.where(crowd, own, union)
-    return np.divide(shared, union, out=shared, where=shared > 0)
+    a, b = a.astype(np.float64)[:, None], b.astype(np.float64)
+    if crowd is None or not crowd.any():
+        return iou(a, b)
+    return np.where(crowd, intersection(a, b) / area(a).clip(min=TINY), iou(a, b))
 
 
 def nearby_blocks(a: NDArray[np.floating], b: NDArray[np.floating]) -> Iterator[tuple[NDArray, NDArray]]:

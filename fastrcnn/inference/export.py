@@ -6,13 +6,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from fastrcnn.checkpoint import Checkpoint, load_checkpoint
+from fastrcnn.checkpoint import Checkpoint, read_checkpoint
 from fastrcnn.errors import UserError
-from fastrcnn.inference.predictor import route_of
-from fastrcnn.modeling.backbones.fast_layers import for_inference
+from fastrcnn.inference.build import build_pipeline
 from fastrcnn.system.console import say
+from fastrcnn.system.devices import choose_runtime
 from fastrcnn.system.outputs import check_output
 from fastrcnn.system.storage import atomic_write
 
@@ -33,15 +31,16 @@ def export(checkpoint: str | Path, out: str | Path) -> None:
     from fastrcnn.inference.onnx_graph import onnx_graph
 
     target = check_output(Path(out), "export", _is_our_graph, [Path(checkpoint)])
-    source = load_checkpoint(checkpoint)
-    if source.config.model.box.targets == "absolute" and source.model.stages[0].kinds.regressor != "none":
+    source = read_checkpoint(checkpoint)
+    if source.config.model.box.targets == "absolute" and source.description.heads.regressor != "none":
         raise UserError(
             f"{checkpoint} has model.box.targets=absolute, which moves boxes in the full-size image's pixels, and the "
             "graph sees only the resized image. Train with other targets to export."
         )
-    route = replace(route_of(source.config), prune_below=0)  # so that row i is RoI i's
-    graph = onnx_graph(for_inference(source.model, torch.float32), route)
-    for key, value in _metadata(source).items():
+    pipeline = build_pipeline(source.network(), source.config, choose_runtime("cpu", "fp32"))
+    route = replace(pipeline.cascade, prune_below=0)  # so that row i is RoI i's
+    graph = onnx_graph(pipeline.model, route)
+    for key, value in _metadata(source, pipeline.model.backbone.size_multiple).items():
         graph.metadata_props.add(key=key, value=json.dumps(value))
     with atomic_write(target) as file:
         file.write(graph.SerializeToString())
@@ -57,10 +56,16 @@ def _is_our_graph(path: Path) -> bool:
     return {"classes", "preprocessing", "inputs", "outputs"} <= {entry.key for entry in graph.metadata_props}
 
 
-def _metadata(source: Checkpoint) -> dict[str, Any]:
+def _metadata(source: Checkpoint, size_multiple: int) -> dict[str, Any]:
     return {
         "classes": source.classes,
-        "preprocessing": source.preprocessing,
+        "preprocessing": {
+            "mean": source.description.backbone.mean,
+            "std": source.description.backbone.std,
+            "short_sides": source.config.images.tested_short_sides,
+            "long_side_limit": source.config.images.long_side_limit,
+            "size_multiple": size_multiple,
+        },
         "proposals": source.config.proposals.model_dump(exclude={"train_file", "val_file"}),
         "postprocessing": source.config.test.model_dump(
             include={"score_threshold", "nms_iou", "soft_nms_sigma", "max_detections"}

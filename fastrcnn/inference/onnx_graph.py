@@ -26,7 +26,7 @@ class _ImageToBoxes(nn.Module):
         self.model, self.route = model, route
 
     def forward(self, image: Tensor, rois: Tensor) -> tuple[Tensor, Tensor]:
-        return self.model(self.model.encode_pixels(image[0]), rois, self.route)
+        return tuple(self.model(self.model.encode_pixels(image[0]), rois, self.route))
 
 
 def onnx_graph(model: FastRCNN, route: CascadeOptions) -> ModelProto:

@@ -2,33 +2,35 @@
 
 from pathlib import Path
 
+import torch
 from PIL import Image
 
-from fastrcnn.checkpoint import load_checkpoint
+from fastrcnn.checkpoint import read_checkpoint
 from fastrcnn.config.loading import Overrides
-from fastrcnn.inference.predictor import Predictor
-from fastrcnn.proposals.sources import Proposals
+from fastrcnn.data.transforms import as_pixels
+from fastrcnn.inference.build import build_pipeline
+from fastrcnn.proposals.build import build_source
 from fastrcnn.structures import Boxes, Detections
 from fastrcnn.system.devices import choose_runtime
 
 
 class TorchBackend:
     def __init__(self, path: str | Path, overrides: Overrides = ()) -> None:
-        checkpoint = load_checkpoint(path, overrides, inference_only=True)
-        self.config, self.classes = checkpoint.config, checkpoint.classes
-        self.threshold: float | None = None
+        checkpoint = read_checkpoint(path).configured(overrides)
+        self.config, self.classes, self.threshold = checkpoint.config, checkpoint.classes, checkpoint.threshold
         self.lowest_score = self.config.test.score_threshold
-        self.searches = True
+        self.searches = self.config.proposals.method != "learned"
         runtime = choose_runtime(self.config.device, self.config.precision)
-        self._predictor = Predictor(checkpoint.model, self.config, self.classes, runtime)
-        self._proposals = Proposals(self.config.proposals)
-        self.model = self._predictor.model
+        self._pipeline = build_pipeline(checkpoint.network(runtime.dtype), self.config, runtime)
+        self._source = build_source(self.config)
+        self.model = self._pipeline.model
 
     def propose(self, image: Image.Image) -> Boxes:
-        return self._proposals.of_pixels(image)
+        proposals = self._source.of_pixels(image)
+        return self._pipeline(as_pixels(image)).proposals.cpu().numpy() if proposals is None else proposals
 
     def detect(self, image: Image.Image, proposals: Boxes | None, threshold: float) -> Detections:
         if proposals is None:
-            proposals = self.propose(image)
-        encoded = self._predictor.encode(self._predictor.views(lambda: image, image.size))
-        return self._predictor.detect(encoded, proposals, threshold)
+            proposals = self._source.of_pixels(image)
+        found = self._pipeline(as_pixels(image), None if proposals is None else torch.tensor(proposals), threshold)
+        return found.as_detections(self.classes)

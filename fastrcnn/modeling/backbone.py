@@ -5,13 +5,15 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torchvision.ops import FeaturePyramidNetwork
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Backbone(nn.Module):
-    """Images in, feature maps out. `frozen`, `trained` and `neck` each turn a list of maps into another."""
+    """Images in, feature maps out. `frozen`, `trained` and `neck` each turn a list of maps into another.
+
+    `channels` are those of the maps that RoIs are pooled from, and `strides` those of all the neck's maps.
+    """
 
     def __init__(
         self,
@@ -30,6 +32,8 @@ class Backbone(nn.Module):
         self.trained = nn.Sequential(*trained)
         self.neck = neck
         self.channels, self.strides, self.size_multiple = channels, list(strides), size_multiple
+        self.level_channels = [channels] * len(strides)  # of the last maps, which a proposal head reads
+        self.frozen_stride = 1  # of the coarsest map that `frozen_maps` gives
         self.to(memory_format=torch.channels_last)
         self.eval()
 
@@ -39,11 +43,13 @@ class Backbone(nn.Module):
         return cls([], [Block(module)], nn.Identity(), channels, [stride])
 
     def train(self, mode: bool = True) -> Self:
-        # Two images are too few for batch statistics, so batch norm always uses its stored ones.
-        return super().train(False)
+        # A few images are too few for the pretrained layers' batch statistics, so those use their stored ones.
+        super().train(False)
+        self.neck.train(mode)
+        return self
 
     def frozen_maps(self, pixels: Tensor) -> list[Tensor]:
-        """`pixels` is (B, 3, H, W) RGB in 0..255."""
+        """The part of encoding that training never changes. `pixels` is (B, 3, H, W) RGB in 0..255."""
         return self.frozen([self.normalise(pixels)])
 
     def forward(self, frozen_maps: list[Tensor]) -> list[Tensor]:
@@ -61,6 +67,8 @@ class Normalise(nn.Module):
         self.register_buffer("shift", -torch.tensor(mean) / torch.tensor(std))
 
     def forward(self, pixels: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():
+            return pixels * self.scale[:, None, None] + self.shift[:, None, None]
         # Whole rows of RGB triples vectorise; a loop over three channels does not.
         batch, _, height, width = pixels.shape
         rows = pixels.permute(0, 2, 3, 1).reshape(batch, height, width * 3).float()
@@ -78,21 +86,3 @@ class Block(nn.Module):
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         result = self.layers(maps[-1])
         return (maps if self.keep_input else []) + (result if isinstance(result, list) else [result])
-
-
-class Projection(nn.Module):
-    def __init__(self, channels: int, width: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(channels, width)
-
-    def forward(self, maps: list[Tensor]) -> list[Tensor]:
-        return [self.linear(maps[-1].permute(0, 2, 3, 1)).permute(0, 3, 1, 2)]
-
-
-class Pyramid(nn.Module):
-    def __init__(self, channels: list[int], width: int) -> None:
-        super().__init__()
-        self.fpn = FeaturePyramidNetwork(channels, width)
-
-    def forward(self, maps: list[Tensor]) -> list[Tensor]:
-        return list(self.fpn({str(level): feature_map for level, feature_map in enumerate(maps)}).values())

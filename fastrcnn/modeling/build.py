@@ -1,71 +1,124 @@
-"""Builds the network that a config describes."""
-
-from typing import Any
+"""Builds the network that a description gives."""
 
 import torch
 from torch import nn
-from torch.overrides import TorchFunctionMode
 
-from fastrcnn.config.schema import ModelConfig
+from fastrcnn.config.schema import Config, ModelConfig
 from fastrcnn.modeling.backbone import Backbone
-from fastrcnn.modeling.backbones.timm_models import load_timm_model, pretrained_fc_layers, timm_backbone
-from fastrcnn.modeling.network import FastRCNN, WarpedRCNN
-from fastrcnn.modeling.poolers import POOLERS, Pooler
-from fastrcnn.modeling.stage import HeadKinds, Stage
+from fastrcnn.modeling.backbones.build import build_backbone, build_detail_backbone
+from fastrcnn.modeling.backbones.timm_models import describe_architecture, load_timm_model, pretrained_fc_layers
+from fastrcnn.modeling.description import HeadKinds, ModelDescription
+from fastrcnn.modeling.network import FastRCNN
+from fastrcnn.modeling.poolers import POOLERS, Pooler, RoiExtractor
+from fastrcnn.modeling.proposal_head import ProposalHead
+from fastrcnn.modeling.roi_convolutions import RoiConvolutions
+from fastrcnn.modeling.stage import Stage
+from fastrcnn.modeling.variants.corner_targets import AbsoluteStage, CornerCoder, NormalisedStage
+from fastrcnn.modeling.variants.refitted_layers import LowRankLinear, RidgeRegressor, SvmClassifier
+from fastrcnn.modeling.variants.warped_crops import WarpedCrops, pixels_only
 from fastrcnn.ops.box_coder import BoxCoder
 
-# The nearest area to this is the FPN paper's rule: the level on which a box's side spans 14 to 28 cells.
-FPN_IDEAL_CELLS = (14**2 + 28**2) / 2
+TARGETS: dict[str, tuple[type[Stage], type[BoxCoder]]] = {
+    "deltas": (Stage, BoxCoder),
+    "absolute": (AbsoluteStage, CornerCoder),
+    "normalised": (NormalisedStage, CornerCoder),
+}
+DEFAULT_HEAD_WIDTH = 1024
+PROPOSAL_TOWER_WIDTH = 128
 
 
-def build_network(config: ModelConfig, classes: int, kinds: HeadKinds | None = None) -> FastRCNN:
-    kinds = kinds or HeadKinds(regressor="learned" if config.box.weight else "none")
-    source = load_timm_model(config.backbone, config.weights)
-    fc_layers = pretrained_fc_layers(source) if config.head_width is None else None
-    backbone = timm_backbone(
-        source, config.stride, config.frozen_stages, config.neck, config.neck_width, config.joined_depths
+def describe_network(config: Config, classes: tuple[str, ...]) -> ModelDescription:
+    """A new one."""
+    detail = config.model.detail_backbone
+    return ModelDescription(
+        classes=classes,
+        settings=config.model,
+        backbone=describe_architecture(config.model.backbone),
+        detail_backbone=describe_architecture(detail, "model.detail_backbone") if detail else None,
+        proposal_head=config.proposals.method == "learned",
+        heads=HeadKinds(regressor="learned" if config.model.box.weight else "none"),
     )
-    pooler = _build_pooler(config, backbone)
-    features, width = pooler.bins * backbone.channels, fc_layers[1].out_channels if fc_layers else config.head_width
+
+
+def describe_heads(network: FastRCNN) -> HeadKinds:
+    stage = network.stages[0]
+    is_low_rank = isinstance(stage.fc6, LowRankLinear)
+    return HeadKinds(
+        classifier="svm" if isinstance(stage.classifier, SvmClassifier) else "softmax",
+        regressor="ridge" if isinstance(stage.regressor, RidgeRegressor) else "learned" if stage.regressor else "none",
+        ranks=(stage.fc6.rank, stage.fc7.rank) if is_low_rank else None,
+    )
+
+
+def build_network(description: ModelDescription, pretrained: bool = True) -> FastRCNN:
+    """With the backbone's weights that its settings name, if `pretrained`."""
+    config = description.settings
+    weights = config.weights if pretrained else "random"
+    source = load_timm_model(config.backbone, weights, description.backbone)
+    fc_layers = pretrained_fc_layers(source) if config.head_width is None else None
+    backbone = build_backbone(config, source, description.backbone.in_stages, _detail(description, weights))
+    extractor = _extractor(config, backbone)
+    width = fc_layers[1].out_channels if fc_layers else config.head_width or DEFAULT_HEAD_WIDTH
     stages = [
-        Stage(features, classes, width or 1024, config.dropout, tuple(stage.iou), _coder(config, index, classes), kinds)
-        for index, stage in enumerate(config.stages)
+        _stage(description, index, extractor.bins, backbone.channels, width) for index in range(len(config.stages))
     ]
-    if fc_layers and config.weights != "random" and not kinds.ranks and fc_layers[0].weight[0].numel() == features:
+    if fc_layers and weights != "random" and fc_layers[0].weight[0].numel() == extractor.bins * backbone.channels:
         for stage in stages:
             _copy_convolution(fc_layers[0], stage.fc6)
             _copy_convolution(fc_layers[1], stage.fc7)
-    if config.pooler.kind == "warp":
-        return WarpedRCNN(backbone, pooler, stages, config.pooler.warp_side)
-    return FastRCNN(backbone, pooler, stages)
+    proposal_head = None
+    if description.proposal_head:
+        proposal_head = ProposalHead(backbone.level_channels, None if config.neck == "fusion" else PROPOSAL_TOWER_WIDTH)
+    shared = pixels_only(backbone) if isinstance(extractor, WarpedCrops) else backbone
+    return FastRCNN(shared, extractor, stages, proposal_head)
 
 
-def blank_network(config: ModelConfig, classes: int, kinds: HeadKinds) -> FastRCNN:
+def blank_network(description: ModelDescription) -> FastRCNN:
     """For weights that are about to be loaded: drawing random ones first takes seconds for the large backbones."""
-    with _SkipRandomFills():
-        return build_network(config.model_copy(update={"weights": "random"}), classes, kinds)
+    with torch.device("meta"):
+        network = build_network(description, pretrained=False)
+    stored = network.state_dict()
+    if any(name not in stored for name, _ in network.named_buffers()):  # tables that only building fills
+        return build_network(description, pretrained=False)
+    return network.to_empty(device="cpu")
 
 
-class _SkipRandomFills(TorchFunctionMode):
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
-        if name in ("uniform_", "normal_", "kaiming_uniform_", "erfinv_"):
-            tensor = args[0] if args else kwargs["tensor"]
-            # torch's truncated normal draws into a new tensor until all its values are in range.
-            return tensor.zero_() if name == "normal_" and not isinstance(tensor, nn.Parameter) else tensor
-        return func(*args, **(kwargs or {}))
+def _detail(description: ModelDescription, main_weights: str) -> Backbone | None:
+    config, architecture = description.settings, description.detail_backbone
+    if not (config.detail_backbone and architecture):
+        return None
+    weights = "random" if main_weights == "random" else config.detail_weights
+    source = load_timm_model(config.detail_backbone, weights, architecture, "model.detail_weights")
+    return build_detail_backbone(source, architecture.in_stages)
 
 
-def _build_pooler(config: ModelConfig, backbone: Backbone) -> Pooler:
-    op, grids = POOLERS[config.pooler.kind]
-    ideal_cells = FPN_IDEAL_CELLS if config.neck == "fpn" else (224 / backbone.strides[0]) ** 2
-    return Pooler(op, grids or (config.pooler.size,), config.pooler.context, ideal_cells)
+def _extractor(config: ModelConfig, backbone: Backbone) -> RoiExtractor:
+    pooler = config.pooler
+    if pooler.kind == "warp":
+        return WarpedCrops(backbone, pooler.warp_side, pooler.size, pooler.context)
+    op, grids = POOLERS[pooler.kind]
+    levels = 1 if config.neck == "fusion" else None
+    return Pooler(op, grids or (pooler.size,), pooler.context, config.box.origin == "cells", levels)
 
 
-def _coder(config: ModelConfig, index: int, classes: int) -> BoxCoder:
-    fixed = config.stages[index].stds or tuple(std / (index + 1) for std in (0.1, 0.1, 0.2, 0.2))
-    stds = (1.0,) * 4 if config.box.standardise == "off" else fixed
-    return BoxCoder(classes + 1 if config.box.class_specific else 1, stds, config.box.targets)
+def _stage(description: ModelDescription, index: int, bins: int, channels: int, width: int) -> Stage:
+    config, classes, heads = description.settings, len(description.classes), description.heads
+    stage_type, coder_type = TARGETS[config.box.targets]
+    fixed_stds = config.stages[index].stds or tuple(std / (index + 1) for std in (0.1, 0.1, 0.2, 0.2))
+    stds = (1.0,) * 4 if config.box.standardise == "off" else fixed_stds
+    coder = coder_type(classes + 1 if config.box.class_specific else 1, stds)
+    features = bins * channels
+    stage = stage_type(features, classes, width, config.dropout, tuple(config.stages[index].iou), coder)
+    if config.head_convolutions:
+        stage.convolutions = RoiConvolutions(config.pooler.size, channels, config.head_convolutions // 2)
+    if heads.ranks:
+        stage.fc6 = LowRankLinear(features, heads.ranks[0], width)
+        stage.fc7 = LowRankLinear(width, heads.ranks[1], width)
+    if heads.classifier == "svm":
+        stage.classifier = SvmClassifier(width, stage.classifier.out_features)
+    if heads.regressor != "learned":
+        stage.regressor = RidgeRegressor(features, coder.std.numel()) if heads.regressor == "ridge" else None
+    return stage
 
 
 @torch.no_grad()

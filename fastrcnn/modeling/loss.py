@@ -5,16 +5,17 @@ Rows that don't count are masked, not dropped: shapes then never depend on value
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fastrcnn.modeling.encoded_image import EncodedImage, Extent
 from fastrcnn.modeling.network import FastRCNN
-from fastrcnn.modeling.poolers import EncodedImage
 from fastrcnn.modeling.stage import Stage
 from fastrcnn.ops import box_losses
-from fastrcnn.ops.box_coder import well_formed
+from fastrcnn.ops.boxes import iou, well_formed
 from fastrcnn.ops.matching import IGNORED, Matches, Truth, match
 
 ALREADY_ON_TARGET = 0.95  # a cascade doesn't pass on RoIs that began this close to their object
@@ -24,65 +25,109 @@ ALREADY_ON_TARGET = 0.95  # a cascade doesn't pass on RoIs that began this close
 class Losses:
     total: Tensor
     figures: dict[str, Tensor] = field(default_factory=dict)  # detached scalars, by name
+    rois: Sequence[Tensor] = ()  # each image's, as the first stage got them
     ious: list[Tensor] = field(default_factory=list)  # for each stage, of its RoIs; -1 where one didn't count
+
+
+class _Rois(NamedTuple):
+    """A batch's RoIs, one image's after another's."""
+
+    boxes: Tensor  # (R, 4)
+    counted: Tensor  # (R,)
+    counts: list[int]  # for each image
 
 
 @dataclass(frozen=True)
 class DetectionLoss:
+    """With `iou_scores`, a RoI's class is to get the IoU of its refined box as its score, and background the rest."""
+
     box_loss: str = "smooth_l1"
     box_weight: float = 1.0
+    iou_scores: bool = False
     mean_over_processes: Callable[[Tensor], Tensor] = lambda count: count
 
     def __call__(
         self, model: FastRCNN, images: Sequence[EncodedImage], rois: Sequence[Tensor], truths: Sequence[Truth]
     ) -> Losses:
         """`rois` holds each image's sampled (R, 4) boxes."""
-        losses = Losses(rois[0].new_zeros(()))
-        counted = [torch.ones_like(own[:, 0], dtype=torch.bool) for own in rois]
+        boxes = torch.cat(list(rois))
+        batch = _Rois(boxes, torch.ones_like(boxes[:, 0], dtype=torch.bool), [len(own) for own in rois])
+        losses = Losses(boxes.new_zeros(()), rois=rois)
         for index, stage in enumerate(model.stages):
-            counts, all_rois, valid = [len(own) for own in rois], torch.cat(list(rois)), torch.cat(counted)
-            sizes = torch.cat([image.size.expand(count, 4) for image, count in zip(images, counts, strict=True)])
-            matches = Matches(*map(torch.cat, zip(*map(match, rois, truths), strict=True)))
-            logits, deltas = stage(torch.cat(list(map(model.pool, images, rois))))
+            rois = batch.boxes.split(batch.counts)
+            matches = Matches.joined([match(own, truth) for own, truth in zip(rois, truths, strict=True)])
+            labels = torch.stack([matches.labels(threshold) for threshold in stage.ious], dim=1)
+            labels = labels.where(batch.counted[:, None], IGNORED)  # (R, classifiers)
+            origins = [model.origins(image, own, stage) for image, own in zip(images, rois, strict=True)]
+            pooled = [model.pooler(image, own) for image, own in zip(images, rois, strict=True)]
+            logits, deltas = stage(torch.cat(pooled))
 
-            labels = torch.stack([matches.labels(iou) for iou in stage.ious], dim=1).where(valid[:, None], IGNORED)
-            count = self.mean_over_processes((labels[:, 0] != IGNORED).sum().float()).clamp(min=1e-3)
-            class_loss = functional.cross_entropy(logits.mT, labels, ignore_index=IGNORED, reduction="sum") / count
-            box_loss = self._box_loss(stage, all_rois, deltas, labels[:, 0], matches.gt_boxes, sizes) / count
-
-            losses.total = losses.total + (class_loss + self.box_weight * box_loss) / 2**index
+            extents = _extent_per_roi(images, batch.counts)
+            figures = self._stage_losses(stage, extents, torch.cat(origins), logits, deltas, labels, matches.gt_boxes)
+            losses.total = losses.total + (figures["class_loss"] + self.box_weight * figures["box_loss"]) / 2**index
+            figures |= _accuracy(logits[:, 0], labels[:, 0])
             prefix = f"stage{index + 1}/" if len(model.stages) > 1 else ""
-            figures = {"class_loss": class_loss, "box_loss": box_loss} | _accuracy(logits[:, 0], labels[:, 0])
             losses.figures |= {prefix + name: value.detach() for name, value in figures.items()}
-            losses.ious.append(matches.ious.where(valid, -1))
+            losses.ious.append(matches.ious.where(batch.counted, -1))
 
             if stage is not model.stages[-1]:
-                refined = stage.refine(all_rois, stage.scores(logits.detach()), deltas.detach(), sizes)
-                passed = valid & well_formed(refined) & (matches.ious < ALREADY_ON_TARGET)
-                rois, counted = _with_ground_truth(refined.split(counts), passed.split(counts), truths)
+                scores = stage.classifier.scores(logits.detach())
+                refined = stage.refine(extents, torch.cat(origins), scores, deltas.detach())
+                passed = batch.counted & well_formed(refined) & (matches.ious < ALREADY_ON_TARGET)
+                batch = _with_ground_truth(_Rois(refined, passed, batch.counts), truths)
         losses.figures["loss"] = losses.total.detach()
         return losses
 
-    def _box_loss(
-        self, stage: Stage, rois: Tensor, deltas: Tensor, labels: Tensor, gt_boxes: Tensor, sizes: Tensor
-    ) -> Tensor:
-        """The sum over foreground RoIs, on the deltas of each one's true class."""
-        slots = stage.coder.box_classes_of(labels)
-        deltas = deltas.gather(1, slots[:, None, None].expand(-1, 1, 4))[:, 0]
+    def _stage_losses(
+        self,
+        stage: Stage,
+        extents: Extent,
+        origins: Tensor,
+        logits: Tensor,
+        deltas: Tensor,
+        labels: Tensor,
+        gt_boxes: Tensor,
+    ) -> dict[str, Tensor]:
+        """Both are divided by the number of RoIs. The box loss is on each foreground RoI's true class."""
+        first_labels = labels[:, 0]
+        if self.box_loss in box_losses.ON_BOXES or self.iou_scores:
+            boxes = stage.decode(extents, origins, deltas, labels[:, :1])[:, 0]
         if self.box_loss in box_losses.ON_BOXES:
-            each = box_losses.ON_BOXES[self.box_loss](stage.coder.decode(rois, deltas, slots, sizes), gt_boxes)
+            box_loss = box_losses.ON_BOXES[self.box_loss](boxes, gt_boxes)
         else:
-            each = box_losses.ON_DELTAS[self.box_loss](deltas, stage.coder.encode(rois, gt_boxes, slots, sizes))
-        return each.where(labels > 0, 0).sum()
+            targets = stage.encode(extents, origins, gt_boxes, first_labels)
+            box_loss = box_losses.ON_DELTAS[self.box_loss](stage.deltas_of(deltas, labels[:, :1])[:, 0], targets)
+
+        class_loss = _cross_entropy(logits, labels)
+        if self.iou_scores:
+            as_background = _cross_entropy(logits, labels.clamp(max=0))
+            class_loss = torch.lerp(as_background, class_loss, iou(boxes.detach(), gt_boxes))
+
+        count = self.mean_over_processes((first_labels != IGNORED).sum().float()).clamp(min=1e-3)
+        return {"class_loss": class_loss.sum() / count, "box_loss": box_loss.where(first_labels > 0, 0).sum() / count}
 
 
-def _with_ground_truth(
-    rois: Sequence[Tensor], counted: Sequence[Tensor], truths: Sequence[Truth]
-) -> tuple[list[Tensor], list[Tensor]]:
-    return (
-        [torch.cat([own, truth.boxes]) for own, truth in zip(rois, truths, strict=True)],
-        [torch.cat([own, truth.labels > 0]) for own, truth in zip(counted, truths, strict=True)],
-    )
+def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    """(R,), summed over the classifiers."""
+    return functional.cross_entropy(logits.mT, labels, ignore_index=IGNORED, reduction="none").sum(dim=1)
+
+
+def _extent_per_roi(images: Sequence[EncodedImage], counts: Sequence[int]) -> Extent:
+    """So that a batch's boxes decode together."""
+    pairs = list(zip(images, counts, strict=True))
+    sizes = torch.cat([image.extent.size.expand(count, 4) for image, count in pairs])
+    zooms = torch.cat([image.extent.zoom.expand(count, 4) for image, count in pairs])
+    return Extent(sizes, zooms)
+
+
+def _with_ground_truth(batch: _Rois, truths: Sequence[Truth]) -> _Rois:
+    boxes, counted, counts = [], [], []
+    by_image = zip(batch.boxes.split(batch.counts), batch.counted.split(batch.counts), truths, strict=True)
+    for own_boxes, own_counted, truth in by_image:
+        boxes += [own_boxes, truth.boxes]
+        counted += [own_counted, truth.labels > 0]
+        counts.append(len(own_boxes) + len(truth.boxes))
+    return _Rois(torch.cat(boxes), torch.cat(counted), counts)
 
 
 def _accuracy(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:

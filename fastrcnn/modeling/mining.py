@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import nms
 
+from fastrcnn.modeling.encoded_image import EncodedImage
 from fastrcnn.modeling.network import FastRCNN
-from fastrcnn.modeling.poolers import EncodedImage
 from fastrcnn.ops.matching import IGNORED, Truth, match
 
 DUPLICATE_IOU = 0.7  # RoIs that overlap this much have the same loss, and would be counted twice
@@ -16,7 +16,7 @@ DUPLICATE_IOU = 0.7  # RoIs that overlap this much have the same loss, and would
 def hardest_rois(model: FastRCNN, image: EncodedImage, rois: Tensor, truth: Truth, count: int) -> Tensor:
     """At most `count` of `rois`: those that the first stage classifies worst."""
     stage = model.stages[0]
-    logits, _ = stage(model.pool(image, rois))
+    logits, _ = stage(model.pooler(image, rois))
     labels = match(rois, truth).labels(stage.ious[0])
     losses = functional.cross_entropy(logits[:, 0], labels, ignore_index=IGNORED, reduction="none")
     return rois[nms(rois, losses, DUPLICATE_IOU)[:count]]

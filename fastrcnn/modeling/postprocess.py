@@ -3,10 +3,14 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms, box_iou
+from torchvision.ops import nms
 
-from fastrcnn.ops.box_coder import well_formed
+from fastrcnn.ops.boxes import iou, well_formed
+from fastrcnn.ops.matching import PAIRS_AT_ONCE
 
+# Without a limit of its own, an image keeps `USUAL_LIMIT` detections, or twice as many as score `PLAUSIBLE`.
+USUAL_LIMIT, PLAUSIBLE = 100, 0.2
+WEAK_CANDIDATES = 5000  # NMS sees the plausible boxes and so many more, which hold far more survivors than are kept
 SOFT_CANDIDATES = 4  # times the limit
 
 
@@ -15,44 +19,66 @@ def select_detections(
     boxes: Tensor,
     score_threshold: float = 0.05,
     nms_iou: float = 0.3,
-    limit: int = 100,
+    limit: int | None = None,
     soft_sigma: float | None = None,
+    voting_iou: float | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Per-class NMS over scores (R, K + 1) and boxes (R, K + 1, 4). Gives boxes, scores and labels, best first."""
-    rows, labels = torch.nonzero(scores[:, 1:] >= score_threshold, as_tuple=True)
-    labels = labels + 1
-    boxes, scores = boxes[rows, labels], scores[rows, labels]
-    kept = _survivors(boxes, scores, labels, nms_iou, limit * (SOFT_CANDIDATES if soft_sigma else 1))
-    boxes, scores, labels = boxes[kept].cpu(), scores[kept].cpu(), labels[kept].cpu()
+    boxes, scores, labels = _candidates(scores, boxes, score_threshold, limit or 0)
+    apart = boxes + (labels * _extent(boxes))[:, None]  # so classes never overlap
+    kept = nms(apart, scores, nms_iou)
+    kept_scores = scores[kept]
     if soft_sigma:
-        scores = _softened(boxes, scores, labels, soft_sigma)
-    order = scores.argsort(descending=True, stable=True)[:limit]
-    order = order[scores[order] >= score_threshold]
-    return boxes[order], scores[order], labels[order]
+        kept = kept[: SOFT_CANDIDATES * int(limit or _usual_limit(kept_scores))]
+        kept_scores, order = _softened(apart[kept], scores[kept], soft_sigma).sort(descending=True, stable=True)
+        kept = kept[order]
+    is_chosen = (_ranks(kept) < (limit or _usual_limit(kept_scores))) & (kept_scores >= score_threshold)
+    kept, kept_scores = kept[is_chosen], kept_scores[is_chosen]
+    kept_boxes = _voted(apart[kept], apart, boxes, scores, voting_iou) if voting_iou else boxes[kept]
+    return kept_boxes, kept_scores, labels[kept]
 
 
-def _survivors(boxes: Tensor, scores: Tensor, labels: Tensor, nms_iou: float, limit: int) -> Tensor:
-    order = scores.argsort(descending=True, stable=True)
-    order = order[well_formed(boxes[order])]
-    # A box can only be suppressed by a better one, so the best few settle the first `limit` survivors exactly.
-    considered = 8 * limit
-    while True:
-        best = order[:considered]
-        kept = best[batched_nms(boxes[best], scores[best], labels[best], nms_iou)][:limit]
-        if len(kept) == limit or considered >= len(order):
-            return kept
-        considered *= 3
+def _candidates(scores: Tensor, boxes: Tensor, threshold: float, limit: int) -> tuple[Tensor, Tensor, Tensor]:
+    """One row for each RoI and class that NMS should see."""
+    classes = scores.shape[1] - 1
+    scores, boxes = scores[:, 1:].flatten(), boxes[:, 1:].flatten(0, 1)
+    rows = torch.nonzero((scores >= threshold) & well_formed(boxes))[:, 0]
+    rows = rows[scores[rows].argsort(descending=True, stable=True)]
+    rows = rows[_ranks(rows) < (scores >= PLAUSIBLE).sum() + WEAK_CANDIDATES + 8 * limit]
+    return boxes[rows], scores[rows], rows % classes + 1
 
 
-def _softened(boxes: Tensor, scores: Tensor, labels: Tensor, sigma: float) -> Tensor:
-    """Gaussian soft-NMS: the best box left keeps its score, and lowers those of its class by their overlap with it."""
-    softened = scores.numpy().copy()
-    for label in labels.unique():
-        own = torch.nonzero(labels == label)[:, 0]
-        decay = (box_iou(boxes[own], boxes[own]).square() / -sigma).exp().numpy()
-        rows, pending = own.numpy(), scores[own].numpy()
-        for _ in rows:
-            best = pending.argmax()
-            softened[rows[best]], pending[best] = pending[best], -1
-            np.multiply(pending, decay[best], out=pending, where=pending > 0)
-    return torch.from_numpy(softened)
+def _extent(boxes: Tensor) -> Tensor:
+    return torch.cat([boxes.flatten(), boxes.new_zeros(1)]).max() + 1
+
+
+def _ranks(rows: Tensor) -> Tensor:
+    return torch.arange(rows.shape[0], device=rows.device)
+
+
+def _usual_limit(scores: Tensor) -> Tensor:
+    return (2 * (scores >= PLAUSIBLE).sum()).clamp(min=USUAL_LIMIT)
+
+
+def _voted(kept: Tensor, voters: Tensor, boxes: Tensor, scores: Tensor, voting_iou: float) -> Tensor:
+    """Box voting: each kept box becomes the mean of those that overlap it. Weights fade in, so that it never jumps."""
+
+    def vote(own: Tensor) -> Tensor:
+        weights = (iou(own[:, None], voters) - voting_iou).clamp(min=0) * scores.square()
+        return weights @ boxes / weights.sum(dim=1, keepdim=True).clamp(min=1e-30)
+
+    if torch.compiler.is_compiling():
+        return vote(kept)
+    return torch.cat([vote(part) for part in kept.split(max(1, PAIRS_AT_ONCE // max(1, len(voters))))])
+
+
+def _softened(boxes: Tensor, scores: Tensor, sigma: float) -> Tensor:
+    """Gaussian soft-NMS: the best box left keeps its score, and lowers the others' by their overlap with it."""
+    corners, pending = boxes.cpu().numpy(), scores.cpu().numpy().copy()
+    softened = np.zeros_like(pending)
+    for _ in range(len(pending)):
+        best = pending.argmax()
+        softened[best], pending[best] = pending[best], -np.inf
+        near = np.flatnonzero((corners[:, 0] < corners[best, 2]) & (corners[:, 2] > corners[best, 0]) & (pending > 0))
+        pending[near] *= np.exp(-(iou(corners[near], corners[best]) ** 2) / sigma)
+    return torch.from_numpy(softened).to(scores.device)

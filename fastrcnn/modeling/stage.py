@@ -1,26 +1,31 @@
-"""One stage of the detector: two fully connected layers, then class scores and boxes side by side."""
-
-from dataclasses import dataclass
-from typing import Literal
+"""One stage of the detector, its box head: two fully connected layers, then class scores and boxes side by side."""
 
 import torch
 from torch import Tensor, nn
 
-from fastrcnn.modeling.backbones.fast_layers import Float32Linear
-from fastrcnn.ops.blockwise_linear import BlockwiseLinear
-from fastrcnn.ops.box_coder import BoxCoder, clip
+from fastrcnn.modeling.encoded_image import Extent
+from fastrcnn.modeling.layers import Float32Linear, Linear
+from fastrcnn.ops.box_coder import BoxCoder
+from fastrcnn.ops.boxes import clip
 
 
-@dataclass(frozen=True)
-class HeadKinds:
-    """What `refit` and `compress` change about every stage. Checkpoints record it."""
+class Classifier(Float32Linear):
+    def scores(self, logits: Tensor) -> Tensor:
+        """From (R, classifiers, K + 1) to (R, K + 1) in [0, 1]."""
+        return logits.softmax(dim=2).mean(dim=1)
 
-    classifier: Literal["softmax", "svm"] = "softmax"  # an SVM's calibration is folded into its weights
-    regressor: Literal["none", "learned", "ridge"] = "learned"  # ridge reads the pooled features, not fc7
-    ranks: tuple[int, int] | None = None  # of fc6 and fc7, after truncated SVD
+
+class Regressor(Float32Linear):
+    def deltas(self, pooled: Tensor, hidden: Tensor) -> Tensor:
+        return self(hidden)
 
 
 class Stage(nn.Module):
+    """One classifier for each of `ious`, which is where its foreground begins. `classes` leaves out background.
+
+    `refit` and `compress` swap its layers for those in `variants/`. Without a `regressor`, boxes stay as they come.
+    """
+
     def __init__(
         self,
         features: int,
@@ -29,56 +34,52 @@ class Stage(nn.Module):
         dropout: float = 0.0,
         ious: tuple[float, ...] = (0.5,),
         coder: BoxCoder | None = None,
-        kinds: HeadKinds = HeadKinds(),
     ) -> None:
-        """One classifier for each of `ious`, which is where its foreground begins. `classes` leaves out background."""
         super().__init__()
-        self.ious, self.kinds = ious, kinds
+        self.ious = ious
         self.coder = coder or BoxCoder(classes + 1)
-        ranks = kinds.ranks or (None, None)
-        self.fc6, self.fc7 = _fully_connected(features, width, ranks[0]), _fully_connected(width, width, ranks[1])
+        self.convolutions: nn.Module = nn.Identity()
+        self.fc6: nn.Module = Linear(features, width)
+        self.fc7: nn.Module = Linear(width, width)
         self.dropout = nn.Dropout(dropout)
-        self.classifier = _output_layer(width, len(ious) * (classes + 1), std=0.01)
-        self.regressor = _output_layer(features if kinds.regressor == "ridge" else width, self.coder.std.numel(), 0.001)
+        self.classifier = Classifier(width, len(ious) * (classes + 1), std=0.01)
+        self.regressor: Regressor | None = Regressor(width, self.coder.std.numel(), std=0.001)
 
     def hidden(self, pooled: Tensor) -> Tensor:
         """fc7's output."""
-        return self.dropout(self.fc7(self.dropout(self.fc6(pooled).relu_())).relu_())
+        hidden = self.dropout(self.fc6(self.convolutions(pooled)).relu())
+        return self.dropout(self.fc7(hidden).relu())
 
     def forward(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (R, classifiers, K + 1) and deltas (R, K + 1, 4), or (R, 1, 4) when class-agnostic."""
         hidden = self.hidden(pooled)
-        deltas = self.regressor(pooled if self.kinds.regressor == "ridge" else hidden)
-        return self.classifier(hidden).unflatten(1, (len(self.ious), -1)), deltas.unflatten(1, (-1, 4))
+        logits = self.classifier(hidden).unflatten(1, (len(self.ious), -1))
+        if self.regressor is None:
+            return logits, logits.new_zeros(logits.shape[0], *self.coder.std.shape)
+        return logits, self.regressor.deltas(pooled, hidden).unflatten(1, (-1, 4))
 
-    def scores(self, logits: Tensor) -> Tensor:
-        """(R, K + 1) in [0, 1]."""
-        if self.kinds.classifier == "softmax":
-            return logits.softmax(dim=2).mean(dim=1)
-        scores = logits[:, :, 1:].sigmoid().mean(dim=1)
-        return torch.cat([1 - scores.amax(dim=1, keepdim=True), scores], dim=1)
+    def box_units(self, extent: Extent) -> Tensor:
+        """The lengths that count as 1 to the coder. R-CNN's deltas are the same in any."""
+        return torch.ones_like(extent.size)
 
-    def boxes(self, rois: Tensor, deltas: Tensor, labels: Tensor, image_size: Tensor) -> Tensor:
-        """(R, M, 4): each RoI moved as each of its M `labels` would have it, within the image."""
-        slots = self.coder.box_classes_of(labels)
-        if self.kinds.regressor == "none":
-            return clip(rois, image_size)[:, None].expand(-1, slots.shape[1], -1)
-        chosen = deltas.gather(1, slots[:, :, None].expand(-1, -1, 4))
-        return clip(self.coder.decode(rois[:, None], chosen, slots, image_size[..., None, :]), image_size[..., None, :])
+    def encode(self, extent: Extent, origins: Tensor, gt_boxes: Tensor, labels: Tensor) -> Tensor:
+        """The deltas that move `origins` (R, 4) onto objects of the classes `labels` (R,)."""
+        units = self.box_units(extent)
+        return self.coder.encode(origins / units, gt_boxes / units, self.coder.box_classes_of(labels))
 
-    def refine(self, rois: Tensor, scores: Tensor, deltas: Tensor, image_size: Tensor) -> Tensor:
-        """(R, 4): each RoI moved as its likeliest class would have it."""
-        return self.boxes(rois, deltas, scores[:, 1:].argmax(dim=1, keepdim=True) + 1, image_size)[:, 0]
+    def deltas_of(self, deltas: Tensor, labels: Tensor) -> Tensor:
+        """(R, M, 4): those of each RoI's M `labels`."""
+        return deltas.gather(1, self.coder.box_classes_of(labels)[:, :, None].expand(-1, -1, 4))
 
+    def decode(self, extent: Extent, origins: Tensor, deltas: Tensor, labels: Tensor) -> Tensor:
+        """(R, M, 4): each of `origins` moved as each of its M `labels` would have it."""
+        if self.regressor is None:
+            return origins[:, None].expand(-1, labels.shape[1], -1)
+        units, box_classes = self.box_units(extent), self.coder.box_classes_of(labels)
+        boxes = self.coder.decode((origins / units)[:, None], self.deltas_of(deltas, labels), box_classes)
+        return boxes * units[..., None, :]
 
-def _fully_connected(inputs: int, outputs: int, rank: int | None) -> nn.Module:
-    if rank:
-        return nn.Sequential(nn.Linear(inputs, rank, bias=False), nn.Linear(rank, outputs))
-    return BlockwiseLinear(inputs, outputs)
-
-
-def _output_layer(inputs: int, outputs: int, std: float) -> nn.Linear:
-    layer = Float32Linear(inputs, outputs)
-    nn.init.normal_(layer.weight, std=std)
-    nn.init.zeros_(layer.bias)
-    return layer
+    def refine(self, extent: Extent, origins: Tensor, scores: Tensor, deltas: Tensor) -> Tensor:
+        """(R, 4): each of `origins` moved as its likeliest class would have it, within the image."""
+        likeliest = torch.argmax(scores[:, 1:], dim=1, keepdim=True) + 1
+        return clip(self.decode(extent, origins, deltas, likeliest)[:, 0], extent.size)

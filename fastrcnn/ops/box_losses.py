@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fastrcnn.ops.box_coder import centres_and_sizes
+from fastrcnn.ops.boxes import TINY, area, intersection, iou
 
 BoxLoss = Callable[[Tensor, Tensor], Tensor]
 
@@ -19,28 +19,17 @@ def l2(deltas: Tensor, targets: Tensor) -> Tensor:
     return (deltas - targets).square().sum(1) / 2
 
 
-def iou(boxes: Tensor, gt_boxes: Tensor) -> Tensor:
-    intersection, union = _intersection_and_union(boxes, gt_boxes)
-    return -(intersection / union).clamp(min=1e-6).log()
+def log_iou(boxes: Tensor, gt_boxes: Tensor) -> Tensor:
+    return -iou(boxes, gt_boxes).clamp(min=1e-6).log()
 
 
 def giou(boxes: Tensor, gt_boxes: Tensor) -> Tensor:
     # torchvision's version indexes by a mask, which makes the host wait for the GPU.
-    intersection, union = _intersection_and_union(boxes, gt_boxes)
-    hull = _area(torch.cat([boxes[:, :2].minimum(gt_boxes[:, :2]), boxes[:, 2:].maximum(gt_boxes[:, 2:])], dim=1))
-    return 2 - intersection / union - union / hull
-
-
-def _area(boxes: Tensor) -> Tensor:
-    sizes = centres_and_sizes(boxes)[1]
-    return sizes[:, 0] * sizes[:, 1]
-
-
-def _intersection_and_union(boxes: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
-    sides = (boxes[:, 2:].minimum(others[:, 2:]) - boxes[:, :2].maximum(others[:, :2])).clamp(min=0)
-    intersection = sides[:, 0] * sides[:, 1]
-    return intersection, _area(boxes) + _area(others) - intersection
+    shared = intersection(boxes, gt_boxes)
+    union = (area(boxes) + area(gt_boxes) - shared).clamp(min=TINY)
+    hulls = torch.cat([boxes[:, :2].minimum(gt_boxes[:, :2]), boxes[:, 2:].maximum(gt_boxes[:, 2:])], dim=1)
+    return 2 - shared / union - union / area(hulls).clamp(min=TINY)
 
 
 ON_DELTAS: dict[str, BoxLoss] = {"smooth_l1": smooth_l1, "l2": l2}
-ON_BOXES: dict[str, BoxLoss] = {"iou": iou, "giou": giou}
+ON_BOXES: dict[str, BoxLoss] = {"iou": log_iou, "giou": giou}

@@ -34,7 +34,9 @@ def roi_align(feature_map: Tensor, boxes: Tensor, size: int) -> Tensor:
 
 def round_to_cells(boxes: Tensor) -> Tensor:
     """RoI pooling's rounding: half away from zero."""
-    return (boxes.double() + boxes.sign() / 2).nan_to_num(0).clamp(-(2**20), 2**20).int().contiguous()
+    whole = boxes.abs().floor()  # adding a half first could round, and Apple's GPU has no float64
+    rounded = boxes.sign() * (whole + (boxes.abs() - whole >= 0.5))
+    return rounded.nan_to_num(0).clamp(-(2**20), 2**20).int().contiguous()
 
 
 def _kernels_apply(feature_map: Tensor) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fastrcnn.ops.boxes import sizes
 from fastrcnn.ops.matching import Truth, match
 
 
@@ -34,3 +35,12 @@ class RoiSampler:
         else:
             far = far[:0]
         return candidates[np.concatenate([foreground, near[: room - len(far)], far])]
+
+
+def jittered_boxes(gt_boxes: Tensor, count: int, rng: np.random.Generator) -> Tensor:
+    """`count` objects drawn at random, with each side moved by about a tenth of the box. None if there are none."""
+    if len(gt_boxes) == 0:
+        return gt_boxes
+    boxes = gt_boxes[rng.integers(len(gt_boxes), size=count)]
+    shifts = rng.normal(0, 0.1, (count, 4)).clip(-0.3, 0.3).astype(np.float32)
+    return boxes + sizes(boxes).repeat(1, 2) * torch.from_numpy(shifts)

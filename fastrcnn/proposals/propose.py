@@ -10,8 +10,8 @@ from fastrcnn.config.loading import Overrides, override
 from fastrcnn.data.image_metadata import image_metadata
 from fastrcnn.data.images import find_images
 from fastrcnn.errors import UserError
+from fastrcnn.proposals.build import build_source
 from fastrcnn.proposals.files import write_npz
-from fastrcnn.proposals.sources import Proposals
 from fastrcnn.structures import Annotations
 from fastrcnn.system.console import progress, say
 from fastrcnn.system.outputs import check_output
@@ -19,9 +19,9 @@ from fastrcnn.system.threads import map_ahead
 
 
 def propose(inputs: Sequence[Path], out: Path, overrides: Overrides = ()) -> None:
-    config = override({}, overrides).proposals
-    if config.method == "file" or "auto" in dict(config).values():
-        raise UserError("`propose` has no labels, so it takes neither proposals.method=file nor `auto` settings.")
+    config = override({}, overrides)
+    if config.proposals.method in ("file", "learned") or "auto" in dict(config.proposals).values():
+        raise UserError("`propose` has no labels, so it takes no `auto` settings, imported or learned proposals.")
     if out.suffix != ".npz":
         raise UserError(f"--out {out} must end in .npz.")
     target = check_output(out, "propose", _is_our_archive)
@@ -29,7 +29,7 @@ def propose(inputs: Sequence[Path], out: Path, overrides: Overrides = ()) -> Non
     for path in find_images(inputs):
         if by_stem.setdefault(path.stem, path) != path:
             raise UserError(f"{by_stem[path.stem]} and {path} would share the key `{path.stem}`. Rename one of them.")
-    boxes = map_ahead(Proposals(config), _unlabelled(list(by_stem.values())))
+    boxes = map_ahead(build_source(config).of_file, _unlabelled(list(by_stem.values())))
     write_npz(target, zip(by_stem, progress(boxes, "Proposals", len(by_stem)), strict=True))
     say(f"Wrote proposals for {len(by_stem):,} images to {out}")
 

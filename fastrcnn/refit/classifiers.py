@@ -1,11 +1,10 @@
 """Replaces one stage's softmax with R-CNN's SVMs."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
 from fastrcnn.modeling.stage import Stage
+from fastrcnn.modeling.variants.refitted_layers import SvmClassifier
 from fastrcnn.ops.matching import IGNORED, Truth, match
 from fastrcnn.refit.linear import feature_scale
 from fastrcnn.refit.samples import ClassSamples, rows_that_fit
@@ -19,7 +18,7 @@ NEVER = -30.0  # the logit of a class without examples
 
 
 def refit_svms(stage: Stage, examples: StageExamples) -> None:
-    classes, width = examples.predictor.classes, stage.classifier.in_features
+    classes, width = examples.classes, stage.classifier.in_features
     positives, minibatches = _positives_and_minibatches(stage, examples)
     labels = range(len(classes) + 1)
     scale = feature_scale(torch.cat([minibatches.features(label).norm(dim=1) for label in labels]))
@@ -28,22 +27,23 @@ def refit_svms(stage: Stage, examples: StageExamples) -> None:
     _mine(svms, examples)
 
     # Each of the integral loss's classifiers gets the same SVMs.
-    weights = stage.classifier.weight.zero_().view(-1, len(labels), width)
-    biases = stage.classifier.bias.fill_(NEVER).view(-1, len(labels))
+    classifier = SvmClassifier(width, stage.classifier.out_features).to(stage.classifier.weight.device)
+    weights = classifier.weight.zero_().view(-1, len(labels), width)
+    biases = classifier.bias.fill_(NEVER).view(-1, len(labels))
     for label, name in enumerate(classes, start=1):
         if svm := svms.get(label):
             slope, offset = _calibrate(svm, label, minibatches)
             weights[:, label], biases[:, label] = slope * svm.weight, slope * svm.bias + offset
         else:
             say(f"Note: data.train has no {name}, so it will not be detected.")
-    stage.kinds = replace(stage.kinds, classifier="svm")
+    stage.classifier = classifier
 
 
 def _positives_and_minibatches(stage: Stage, examples: StageExamples) -> tuple[ClassSamples, ClassSamples]:
     """By class: the features of the objects themselves, and of RoIs such as the softmax was trained on."""
-    count, width = len(examples.predictor.classes) + 1, stage.classifier.in_features
+    count, width = len(examples.classes) + 1, stage.classifier.in_features
     positives, minibatches = (
-        ClassSamples(count, width, rows_that_fit(4 * count, width, at_most), examples.predictor.config.seed)
+        ClassSamples(count, width, rows_that_fit(4 * count, width, at_most), examples.seed)
         for at_most in (POSITIVES, CALIBRATION_ROIS)
     )
     for image, rois, truth in examples.each(lambda candidates: candidates.minibatch, "Positives"):

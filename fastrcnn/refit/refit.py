@@ -8,14 +8,15 @@ import torch
 
 from fastrcnn.config.loading import Overrides
 from fastrcnn.errors import UserError
-from fastrcnn.inference.predictor import Predictor
+from fastrcnn.inference.build import build_pipeline
 from fastrcnn.modeling.stage import Stage
 from fastrcnn.refit.boxes import refit_box_layer, refit_ridge
 from fastrcnn.refit.derived import load_source, save_derived
 from fastrcnn.refit.stage_examples import StageExamples, training_images
 from fastrcnn.system.console import say
 from fastrcnn.system.devices import choose_runtime
-from fastrcnn.training.encoding import Encoder
+from fastrcnn.training.build import build_validator
+from fastrcnn.training.feature_cache import FeatureCache
 
 
 @torch.no_grad()
@@ -26,14 +27,16 @@ def refit(solver: str, checkpoint: str | Path, out: str | Path, overrides: Overr
     config, runtime = source.config, choose_runtime(source.config.device, source.config.precision)
     images, proposals = training_images(source)
     proposals.prepare(images)
-    model = source.model.to(runtime.device)
+    model = source.network().to(runtime.device)
     read_again = solver == "svm" or len(model.stages) > 1
-    encoder = Encoder(model, runtime, runtime.affordable_bytes(config.train.feature_cache_gb) if read_again else 0)
+    cache = FeatureCache(config.train.feature_cache_gb, runtime) if read_again else None
+    validator = build_validator(config, proposals, runtime, cache)
     for index, stage in enumerate(model.stages):
         say(f"Fitting {solver} for stage {index + 1} of {len(model.stages)} on {len(images):,} images, on {runtime}.")
-        predictor = Predictor(model, config, source.classes, runtime, encoder)  # with the stages refitted so far
-        refit_stage(stage, StageExamples(predictor, index, images, proposals))
-    save_derived(source, out)
+        pipeline = build_pipeline(model, config, runtime)  # with the stages refitted so far
+        refit_stage(stage, StageExamples(pipeline, validator, index, images, source.classes, config.seed))
+    # SVMs score otherwise than the softmax that the threshold was chosen for.
+    save_derived(source.changed(threshold=None) if solver == "svm" else source, model, out)
 
 
 def _solver(name: str) -> Callable[[Stage, StageExamples], None]:

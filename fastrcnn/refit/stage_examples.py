@@ -1,24 +1,24 @@
-"""What one stage of a frozen network sees of the training images."""
+"""What one stage of a frozen network sees of the training images. Boxes are in the network's pixels."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from fastrcnn.checkpoint import Checkpoint
 from fastrcnn.data.problems import say_problems
 from fastrcnn.data.splits import read_sources
 from fastrcnn.errors import UserError
-from fastrcnn.inference.predictor import Predictor
-from fastrcnn.modeling.poolers import EncodedImage
-from fastrcnn.ops.box_coder import well_formed
+from fastrcnn.inference.pipeline import Pipeline
+from fastrcnn.modeling.encoded_image import EncodedImage
+from fastrcnn.ops.boxes import well_formed
 from fastrcnn.ops.matching import Truth
-from fastrcnn.proposals.sources import Proposals
+from fastrcnn.proposals.build import build_source
+from fastrcnn.proposals.source import ProposalSource
 from fastrcnn.structures import Annotations
-from fastrcnn.training.examples import ProposalsOf, sample_rois
+from fastrcnn.training.validation import LabelledExample, Validator
 
 
 class Candidates(NamedTuple):
@@ -35,7 +35,7 @@ class StageExample(NamedTuple):
     truth: Truth
 
 
-def training_images(checkpoint: Checkpoint) -> tuple[list[Annotations], Proposals]:
+def training_images(checkpoint: Checkpoint) -> tuple[list[Annotations], ProposalSource]:
     """`data.train`, without the images that the run held out."""
     config, held_out = checkpoint.config, set(checkpoint.held_out)
     whole = read_sources(config.data.train or [], "train", checkpoint.classes)
@@ -43,43 +43,51 @@ def training_images(checkpoint: Checkpoint) -> tuple[list[Annotations], Proposal
     images = [image for image in whole.images if image.digest not in held_out]
     if not images:
         raise UserError("data.train has only images that this checkpoint held out. Set it to the training images.")
-    proposals = Proposals(config.proposals)
-    proposals.attach_files(config, "train", whole)
-    return images, proposals
+    return images, build_source(config, train=whole)
 
 
 @dataclass(frozen=True)
 class StageExamples:
-    predictor: Predictor
+    pipeline: Pipeline
+    validator: Validator
     index: int  # of the stage
     images: Sequence[Annotations]
-    proposals_of: ProposalsOf
+    classes: tuple[str, ...]
+    seed: int = 0
 
     def each(self, choose: Callable[[Candidates], Tensor], label: str) -> Iterator[StageExample]:
         """Each image's chosen boxes, as the earlier stages refine them."""
-        config, put = self.predictor.config, self.predictor.runtime.put
-        rng = np.random.default_rng(config.seed)
-        for annotations, image, proposals in self.predictor.encode_each(self.images, self.proposals_of, label):
-            minibatch, truth = sample_rois(config, annotations, proposals, rng)
-            rois = put(choose(Candidates(torch.tensor(proposals), minibatch, truth)))
-            yield StageExample(image, self._refined(image, rois), truth.map(put))
+        put, rng = self.pipeline.runtime.put, np.random.default_rng(self.seed)
+        for example in self.validator.encode_each(self.pipeline, self.images, label):
+            proposals, truth = self._proposals(example), self.validator.truth(example)
+            minibatch = self.validator.objective.sampler(proposals, truth, rng)
+            rois = put(choose(Candidates(proposals, minibatch, truth)))
+            yield StageExample(example.middle.image, self._refined(example.middle.image, rois), truth.map(put))
 
     def pooled(self, image: EncodedImage, rois: Tensor) -> Tensor:
         return self.map_pooled(lambda pooled: (pooled,), image, rois)[0]
 
     def hidden(self, image: EncodedImage, rois: Tensor) -> Tensor:
-        stage = self.predictor.model.stages[self.index]
+        stage = self.pipeline.model.stages[self.index]
         return self.map_pooled(lambda pooled: (stage.hidden(pooled),), image, rois)[0]
 
     def map_pooled(
         self, work: Callable[[Tensor], tuple[Tensor, ...]], image: EncodedImage, rois: Tensor
     ) -> list[Tensor]:
-        with self.predictor.runtime.autocast():
-            return self.predictor.model.map_pooled(work, image, rois)
+        with self.pipeline.runtime.autocast():
+            return self.pipeline.model.map_pooled(work, image, rois)
+
+    def _proposals(self, example: LabelledExample) -> Tensor:
+        transform, image = example.middle
+        if example.proposals is not None:
+            return transform.apply_to_boxes(example.proposals)
+        assert self.pipeline.model.proposal_head
+        with self.pipeline.runtime.autocast():
+            return self.pipeline.model.proposal_head.propose(image)[0].cpu()
 
     def _refined(self, image: EncodedImage, rois: Tensor) -> Tensor:
-        model = self.predictor.model
+        model = self.pipeline.model
         for stage in model.stages[: self.index]:
-            with self.predictor.runtime.autocast():
-                rois = stage.refine(rois, *model.run_heads(image, rois, [stage]), image.size)
+            with self.pipeline.runtime.autocast():
+                _, rois = model.refine(image, rois, stage)
         return rois[well_formed(rois)]

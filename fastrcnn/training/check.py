@@ -11,13 +11,13 @@ from fastrcnn.config.loading import Overrides, load_training_config
 from fastrcnn.config.schema import Config
 from fastrcnn.data.problems import explain
 from fastrcnn.data.splits import describe, read_splits
-from fastrcnn.proposals.sources import proposals_for
+from fastrcnn.proposals.build import source_for_splits
 from fastrcnn.reporting.drawing import contact_sheet
 from fastrcnn.reporting.sheet_file import check_sheet_path, save_sheet
 from fastrcnn.reporting.tables import format_metric
 from fastrcnn.structures import LabelledSet
 from fastrcnn.system.console import say, say_table
-from fastrcnn.training.reach import resized_object_sides, too_small
+from fastrcnn.training.reach import low_recall, measure_recall, resized_object_sides, too_small
 
 PERCENTILES = (0, 10, 50, 90, 100)
 
@@ -37,15 +37,17 @@ def check(config: str | Path, overrides: Overrides = (), sheet: Path | None = No
         settings = resolve_auto(settings, splits.train)
         problems += too_small(settings, splits.train)
         audit["train"]["resized_object_sides"] = _sizes(settings, splits.train)
-        audit["train"]["proposal_recall"] = recall = proposals_for(settings, splits).recall(splits.train)
+        audit["train"]["proposal_recall"] = recall = measure_recall(source_for_splits(settings, splits), splits.train)
         _say_recall(recall)
+        problems += low_recall(recall)
     if sheet and splits.train.images:
         save_sheet(contact_sheet(splits.train), sheet)
         say(f"\nContact sheet: {sheet}")
     say(f"\n{len(problems)} problem(s), {sum(problem.fatal for problem in problems)} of which would stop training.")
     for problem in sorted(problems, key=lambda problem: problem.fatal):
         say(f"{'Error' if problem.fatal else 'Note'}: {explain(problem)}")
-    return audit | {"problems": [asdict(problem) for problem in problems]}
+    held_out = [str(image.path) for image in splits.held_out.images] if splits.held_out else []
+    return audit | {"held_out": held_out, "problems": [asdict(problem) for problem in problems]}
 
 
 def _counts(labelled: LabelledSet) -> dict[str, Any]:
@@ -67,7 +69,10 @@ def _sizes(config: Config, train: LabelledSet) -> dict[str, float]:
     return sizes
 
 
-def _say_recall(recall: dict[str, Any]) -> None:
+def _say_recall(recall: dict[str, Any] | None) -> None:
+    if recall is None:
+        say("\nProposals are learned, so each validation during training gives their recall.")
+        return
     groups = [*recall["per_class"].items(), *((f"({size})", own) for size, own in recall["per_size"].items())]
     say(f"\nProposal recall on {recall['images']} training images:")
     say_table(

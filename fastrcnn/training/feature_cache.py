@@ -1,5 +1,6 @@
 """Keeps what the frozen layers gave for each view of an image."""
 
+import mmap
 import os
 import shutil
 import tempfile
@@ -13,7 +14,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fastrcnn.system.devices import Runtime
 from fastrcnn.system.storage import cache_folder
+from fastrcnn.system.threads import local_ranks
 
 DISK_RESERVE = 3e9  # bytes that stay free, for checkpoints
 
@@ -25,15 +28,17 @@ class _Filed(NamedTuple):
 
 
 class FeatureCache:
-    """Keeps the first `budget` bytes. It never evicts: over shuffled epochs that gains nothing.
+    """Keeps the first `gigabytes`, shared among a machine's ranks. It never evicts: shuffled epochs gain nothing by it.
 
-    A CPU's maps go to a nameless file, whose pages the system holds only while it has memory to spare. A GPU's stay
-    where they are, and so do those that the disk can't take.
+    Maps go to a nameless file, whose pages the system holds only while it has memory to spare. A GPU first keeps what
+    fits in half of its free memory, and a CPU keeps that much of what the disk can't take.
     """
 
-    def __init__(self, budget: float) -> None:
+    def __init__(self, gigabytes: float, runtime: Runtime) -> None:
         self._kept: dict[Hashable, list[Tensor | _Filed]] = {}
-        self._room = budget
+        self._runtime = runtime
+        self._room, self._room_in_memory = gigabytes * 1e9 / local_ranks(), runtime.affordable_bytes(gigabytes)
+        self.is_full = gigabytes == 0
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._kept
@@ -45,19 +50,19 @@ class FeatureCache:
         return [self._read(kept) if isinstance(kept, _Filed) else kept for kept in self._kept[key]]
 
     def offer(self, key: Hashable, maps: list[Tensor]) -> None:
-        cost = sum(feature_map.untyped_storage().nbytes() for feature_map in maps)
-        if cost <= self._room:
-            self._kept[key], self._room = [self._keep(feature_map) for feature_map in maps], self._room - cost
-
-    def _keep(self, feature_map: Tensor) -> Tensor | _Filed:
-        if feature_map.is_cpu:
-            cells = feature_map.permute(0, 2, 3, 1).contiguous()
+        cost = sum(feature_map.nbytes for feature_map in maps)
+        fits_in_memory = cost <= self._room_in_memory
+        kept: list[Tensor | _Filed] = []
+        if cost <= self._room and not (fits_in_memory and self._runtime.device.type == "cuda"):
             with suppress(OSError):
-                offset = self._file.seek(0, os.SEEK_END)
-                has_room = shutil.disk_usage(cache_folder()).free > DISK_RESERVE
-                if has_room and self._file.write(cells.view(torch.uint8).numpy().data) == cells.nbytes:
-                    return _Filed(offset, cells.shape, cells.dtype)
-        return feature_map
+                kept = [self._write(feature_map) for feature_map in maps]
+        if cost <= self._room and fits_in_memory and not kept:
+            kept = list(maps)
+            self._room_in_memory -= cost
+        if kept:
+            self._kept[key] = kept
+            self._room -= cost
+        self.is_full = not kept
 
     @cached_property
     def _file(self) -> FileIO:
@@ -66,8 +71,18 @@ class FeatureCache:
         weakref.finalize(self, file.close)
         return file
 
+    def _write(self, feature_map: Tensor) -> _Filed:
+        cells = feature_map.permute(0, 2, 3, 1).contiguous().cpu()
+        end = self._file.seek(0, os.SEEK_END)
+        offset = self._file.seek(end + -end % mmap.ALLOCATIONGRANULARITY)
+        has_room = shutil.disk_usage(cache_folder()).free > DISK_RESERVE
+        if not has_room or self._file.write(cells.view(torch.uint8).numpy().data) != cells.nbytes:
+            raise OSError("The disk is full.")
+        return _Filed(offset, cells.shape, cells.dtype)
+
     def _read(self, filed: _Filed) -> Tensor:
-        cells = torch.empty(filed.shape, dtype=filed.dtype)
-        self._file.seek(filed.offset)
-        self._file.readinto(cells.view(torch.uint8).numpy().data)
-        return cells.permute(0, 3, 1, 2)
+        """Mapped, so that a crop reads only its own part."""
+        length = filed.shape.numel() * filed.dtype.itemsize
+        mapped = mmap.mmap(self._file.fileno(), length, access=mmap.ACCESS_COPY, offset=filed.offset)
+        cells = torch.frombuffer(mapped, dtype=filed.dtype).view(filed.shape)
+        return self._runtime.put(cells).permute(0, 3, 1, 2)

@@ -1,102 +1,135 @@
 """The training loop: stretches of steps, each ending in a checkpoint and a validation."""
 
+import math
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
-from fastrcnn.checkpoint import Checkpoint, read_checkpoint
-from fastrcnn.config.schema import settled
+from fastrcnn.checkpoint import Checkpoint, Selection, read_checkpoint
 from fastrcnn.errors import Stopped
-from fastrcnn.inference.predictor import Predictor
-from fastrcnn.inference.validation import Validation, validate
+from fastrcnn.evaluation.recall import proposal_recall
+from fastrcnn.evaluation.threshold import best_f1_threshold
+from fastrcnn.inference.pipeline import Pipeline
+from fastrcnn.reporting.tables import format_metric
 from fastrcnn.structures import LabelledSet
 from fastrcnn.system import distributed
 from fastrcnn.system.console import say
 from fastrcnn.system.signals import deferred_stop
 from fastrcnn.training.examples import Example, TrainingBatches
+from fastrcnn.training.forecast import Forecast
 from fastrcnn.training.monitor import Monitor
-from fastrcnn.training.optimizer import learning_rate
 from fastrcnn.training.step import Trainer
 from fastrcnn.training.tensorboard import TensorBoardLogger
+from fastrcnn.training.validation import Validation, Validator
 
 
 @dataclass
 class TrainingLoop:
     trainer: Trainer
     batches: TrainingBatches
-    checkpoint: Checkpoint  # holds the live model
+    validator: Validator
+    snapshot: Callable[[], Pipeline]  # of the model as it is
+    checkpoint: Checkpoint  # all but the weights and the step
     folder: Path
     curves: TensorBoardLogger
+    validations: int = 1
+    patience: int | None = None
+    checkpoint_every: int = 1000
+    log_every: int = 20
 
     def run(self, val: LabelledSet, watched: LabelledSet) -> Validation:
         """Validate on `watched` along the way, and return the last step's result on `val`."""
-        config = self.trainer.config.train
-        steps = settled(config.steps)
-        monitor = Monitor(steps, partial(learning_rate, config), self.curves, self.trainer.scaler.is_enabled())
-        stops = sorted({max(1, steps * index // config.validations) for index in range(1, config.validations + 1)})
-        for stop in (stop for stop in stops if stop >= self.trainer.step):
-            self._train_until(stop, monitor)
+        trainer, steps = self.trainer, self.trainer.schedule.steps
+        monitor = Monitor(steps, trainer.schedule, self.curves, trainer.scaler.is_enabled())
+        stops = sorted({max(1, steps * index // self.validations) for index in range(1, self.validations + 1)})
+        due = [stop for stop in stops if stop >= trainer.step]
+        forecast = Forecast(self.batches, steps - trainer.step, self._pixels_in(watched), len(due))
+        for stop in due:
+            self._train_until(stop, monitor, forecast)
+            started = time.perf_counter()
             validation = self._validate(watched, "val" if watched is val else "held_out")
+            forecast.note_validation(time.perf_counter() - started)
+            self.checkpoint = self.checkpoint.changed(threshold=best_f1_threshold(watched, validation.detections))
             best_step = distributed.on_first_rank(lambda: self._keep_if_best(validation))  # noqa: B023
-            if config.patience and sum(best_step < other <= stop for other in stops) >= config.patience:
+            if self.patience and sum(best_step < other <= stop for other in stops) >= self.patience:
                 say(f"Stopping early: no gain since step {best_step}.")
                 break
+        self._save_last()  # with the last validation's threshold
         if watched is not val:
             validation = self._validate(val, "val")
-        self.curves.add_summary(self.trainer.step, validation)
+        self.curves.add_summary(trainer.step, validation)
         return validation
 
-    def _train_until(self, stop: int, monitor: Monitor) -> None:
-        trainer, config = self.trainer, self.trainer.config.train
+    def _train_until(self, stop: int, monitor: Monitor, forecast: Forecast) -> None:
+        trainer = self.trainer
         monitor.restart_clock()
         with deferred_stop() as request:
             for batch in self.batches.between(trainer.step, stop):
                 losses = trainer.train_on(batch)
-                monitor.record(
-                    trainer.step, [example.annotations.path for example in batch], losses.figures, losses.ious
-                )
-                save_due = trainer.step % config.checkpoint_every == 0 or trainer.step == stop
-                report_due = save_due or trainer.step % config.log_every == 0
+                monitor.record(trainer.step, _paths(batch), losses.figures, losses.ious)
+                save_due = trainer.step % self.checkpoint_every == 0 or trainer.step == stop
                 stopping = request.should_stop()
-                if report_due or stopping:
-                    monitor.report()
+                if save_due or stopping or trainer.step % self.log_every == 0:
+                    monitor.leave_out(forecast.new_caching_seconds())
+                    monitor.report(forecast.seconds_besides_steps)
                 if save_due or stopping:
-                    self._save_last(batch, monitor.divergence)
+                    # The step's own loss came before its update, which may be the one that wrecks the weights.
+                    monitor.check(trainer.step, _paths(batch), trainer.loss_on(batch))
+                    self._check_weights(monitor, batch)
+                    trainer.share_statistics()
+                    self._save_last()
                 if stopping:
                     break
                 if trainer.step == stop:
-                    self.curves.add_minibatch(stop, batch, self.checkpoint.classes)
+                    self.curves.add_minibatch(stop, batch, losses.rois, self.checkpoint.classes)
         if request.should_stop():
             message = f"Stopped after saving step {trainer.step}. Run again with --resume to go on."
             raise Stopped(request.signal_number, message)
 
-    def _save_last(self, batch: Sequence[Example], divergence: Callable[[int, list[Path]], Exception]) -> None:
-        step = self.trainer.step
+    def _check_weights(self, monitor: Monitor, batch: Sequence[Example]) -> None:
         if not all(weight.sum().isfinite() for weight in self.trainer.model.parameters() if weight.requires_grad):
-            raise divergence(step, [example.annotations.path for example in batch])
-        last = replace(self.checkpoint, step=step, training=self.trainer.state())
+            raise monitor.divergence(self.trainer.step, _paths(batch))
+
+    def _current(self) -> Checkpoint:
+        return self.checkpoint.with_weights_of(self.trainer.model).changed(step=self.trainer.step)
+
+    def _save_last(self) -> None:
+        last = self._current().changed(training=self.trainer.state())
         distributed.on_first_rank(lambda: last.save(self.folder / "last.pt"))
 
     def _validate(self, labelled: LabelledSet, group: str) -> Validation:
-        trainer = self.trainer
-        trainer.optimizer.zero_grad()  # frees their memory
-        predictor = Predictor(trainer.model, trainer.config, labelled.classes, trainer.runtime, self.batches.encoder)
-        validation = validate(predictor, labelled, self.batches.proposals_of)
+        self.trainer.optimizer.zero_grad()  # frees their memory
+        validation = self.validator(self.snapshot(), labelled)
         ap, ap50 = (validation.metrics[name] or 0.0 for name in ("coco_ap", "coco_ap50"))
-        say(f"step {trainer.step}  {group}: loss {validation.loss:.3f}  AP {ap:.3f}  AP50 {ap50:.3f}")
-        self.curves.add_validation(trainer.step, validation, group)
+        recall = format_metric(proposal_recall(labelled, validation.overlaps)["recall50"])
+        figures = f"loss {validation.loss:.3f}  AP {ap:.3f}  AP50 {ap50:.3f}  proposal recall {recall}"
+        say(f"step {self.trainer.step}  {group}: {figures}")
+        self.curves.add_validation(self.trainer.step, validation, group)
         return validation
 
     def _keep_if_best(self, validation: Validation) -> int:
         """Returns the best step so far. `best.pt` is the record of it, so the two can't disagree after a kill."""
-        path, step = self.folder / "best.pt", self.trainer.step
+        path = self.folder / "best.pt"
         images = sum(int(image.digest, 16) for image in validation.labelled.images)
-        record = {"coco_ap": validation.metrics["coco_ap"] or 0.0, "images": f"{images:x}"}
+        record = Selection(coco_ap=validation.metrics["coco_ap"] or 0.0, images=f"{images:x}")
         if path.exists():
             best = read_checkpoint(path)
-            if best["validation"]["images"] == record["images"] and best["validation"]["coco_ap"] >= record["coco_ap"]:
-                return best["step"]
+            if (
+                best.validation
+                and best.validation.images == record.images
+                and best.validation.coco_ap >= record.coco_ap
+            ):
+                return best.step
             del best  # unmaps the file before it is replaced
-        replace(self.checkpoint, step=step, validation=record).save(path)
-        return step
+        self._current().changed(validation=record).save(path)
+        return self.trainer.step
+
+    def _pixels_in(self, labelled: LabelledSet) -> int:
+        pipeline = self.snapshot()
+        transforms = (own for image in labelled.images for own in pipeline.transforms(image.width, image.height))
+        return sum(math.prod(transform.size) for transform in transforms)
+
+
+def _paths(batch: Sequence[Example]) -> list[Path]:
+    return [example.sample.view.image.path for example in batch]

@@ -51,7 +51,6 @@ class Monitor:
     ) -> None:
         self.total_steps, self.learning_rate, self.curves = total_steps, learning_rate, curves
         self.skips_overflows = skips_overflows
-        self.reserve_seconds = 0.0  # still to be spent on validations, which the ETA includes
         self._steps: list[_Step] = []
         self._recent: deque[_Stretch] = deque()
         self._loss_limit: float | None = None
@@ -63,7 +62,7 @@ class Monitor:
         """`figures` are scalars, among them "loss". `ious` has each stage's RoIs' overlaps with their objects."""
         self._steps.append(_Step(step, images, figures, ious))
 
-    def report(self) -> None:
+    def report(self, seconds_besides_steps: Callable[[float], float] = lambda seconds_per_step: 0) -> None:
         """Sum up the steps since the last report. Call it before saving, since it raises if they diverged."""
         steps, self._steps = self._steps, []
         names, number = list(steps[0].figures), steps[-1].number
@@ -79,11 +78,15 @@ class Monitor:
         figures |= {"lr": self.learning_rate(number - 1), "seconds_per_step": seconds_per_step}
         ious = [torch.cat(stage) for stage in zip(*(step.ious for step in steps), strict=True)]
         self.curves.add_training(number, figures, ious)
-        self._say_progress(number, figures)
+        self._say_progress(number, figures, seconds_besides_steps)
 
     def restart_clock(self) -> None:
         """Call it after anything between steps that the ETA should not take for a step."""
         self._started = time.perf_counter()
+
+    def leave_out(self, seconds: float) -> None:
+        """For work since the last report that later steps won't repeat."""
+        self._started += seconds
 
     def divergence(self, step: int, images: Sequence[Path]) -> UserError:
         return UserError(
@@ -113,13 +116,13 @@ class Monitor:
             self._recent.popleft()
         return seconds / steps
 
-    def _say_progress(self, number: int, figures: dict[str, float]) -> None:
+    def _say_progress(self, number: int, figures: dict[str, float], besides: Callable[[float], float]) -> None:
         now = time.perf_counter()
         if now - self._last_line < SECONDS_BETWEEN_LINES and number < self.total_steps:
             return
         self._last_line = now
         pace = sum(stretch.seconds for stretch in self._recent) / sum(stretch.steps for stretch in self._recent)
-        eta = timedelta(seconds=round((self.total_steps - number) * pace + self.reserve_seconds))
+        eta = timedelta(seconds=round((self.total_steps - number) * pace + besides(pace)))
         say(
             f"step {number}/{self.total_steps}  loss {figures['loss']:.3f}  lr {figures['lr']:.2g}  "
             f"{pace:.3f} s/step  ETA {eta}"

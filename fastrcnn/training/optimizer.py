@@ -2,34 +2,58 @@
 
 import math
 from collections import defaultdict
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.optim import SGD, AdamW, Optimizer
-from torch.optim.sgd import sgd
 
-from fastrcnn.config.schema import TrainConfig, settled
+from fastrcnn.config.schema import TrainConfig
+from fastrcnn.modeling.backbone import Backbone
+from fastrcnn.modeling.layers import Float32Linear
 from fastrcnn.modeling.network import FastRCNN
-from fastrcnn.ops.blockwise_linear import BlockwiseLinear
+from fastrcnn.training.muon import MuonWithAdamW
 
-SGD_SETTINGS = ("lr", "momentum", "weight_decay", "dampening", "nesterov", "maximize", "fused")
+
+@dataclass(frozen=True)
+class Schedule:
+    """From the number of finished steps to the next one's learning rate. Times are fractions of `steps`."""
+
+    steps: int
+    peak: float
+    warmup: float = 0.0
+    drops: tuple[float, ...] | None = None  # tenfold; without them, it falls along a cosine
+
+    def __call__(self, step: int) -> float:
+        rate = self.peak * min(1.0, (step + 1) / max(1.0, self.warmup * self.steps))
+        if self.drops is None:
+            return rate * (1 + math.cos(math.pi * step / self.steps)) / 2
+        return rate * 0.1 ** sum(step >= round(drop * self.steps) for drop in self.drops)
+
+
+class _Group(NamedTuple):
+    lr_scale: float
+    weight_decay: float
+    orthogonalise: bool
 
 
 def build_optimizer(model: FastRCNN, config: TrainConfig, fused: bool = True) -> Optimizer:
-    grouped: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
-    parts: list[tuple[nn.Module, float]] = [
-        (model.backbone.trained, config.backbone_lr_scale),
-        (model.backbone.neck, 1),
-    ]
-    # A later stage's loss weighs half as much, to spare the shared layers; its own layers make that up.
-    for part, scale in parts + [(stage, 2**index) for index, stage in enumerate(model.stages)]:
-        for weight in part.parameters():
-            if weight.requires_grad:
-                key = (scale * config.bias_lr_scale, 0.0) if weight.ndim == 1 else (scale, config.weight_decay)
-                grouped[key].append(weight)
-    groups = [{"params": own, "lr_scale": scale, "weight_decay": decay} for (scale, decay), own in grouped.items()]
+    """For every weight that trains. Each group's `lr_scale` multiplies the schedule's rate."""
+    scales = _lr_scales(model, config.backbone_lr_scale)
+    matrices = _hidden_matrices(model) if config.optimizer == "muon" else set()
+    grouped: dict[_Group, list[nn.Parameter]] = defaultdict(list)
+    for weight in model.parameters():
+        if not weight.requires_grad:
+            continue
+        scale = scales.get(weight, 1.0)
+        if weight.ndim == 1:
+            grouped[_Group(scale * config.bias_lr_scale, 0.0, False)].append(weight)
+        else:
+            grouped[_Group(scale, config.weight_decay, weight in matrices)].append(weight)
+    groups = [{"params": own} | group._asdict() for group, own in grouped.items()]
+    if config.optimizer == "muon":
+        return MuonWithAdamW(groups, config.lr, betas=(config.momentum, 0.99), foreach=True)
     if config.optimizer == "adamw":
         return AdamW(groups, config.lr, betas=(config.momentum, 0.999), fused=fused)
     optimizer = SGD(groups, config.lr, momentum=config.momentum, fused=fused)
@@ -39,38 +63,34 @@ def build_optimizer(model: FastRCNN, config: TrainConfig, fused: bool = True) ->
     return optimizer
 
 
-def update_during_backward(model: FastRCNN, optimizer: Optimizer) -> None:
-    """Large layers take SGD's step block by block, while the gradient is in the cache. VGG16's fc6 is 0.4 GB.
-
-    Only for steps in which nothing comes between the backward pass and the optimiser.
-    """
-    groups = {weight: group for group in optimizer.param_groups for weight in group["params"]}
-
-    def update_rows(weight: Tensor, rows: slice, gradient: Tensor) -> None:
-        settings = {key: groups[weight][key] for key in SGD_SETTINGS}
-        momentum = optimizer.state[weight]["momentum_buffer"]
-        sgd([weight.detach()[rows]], [gradient.float()], [momentum[rows]], **settings)
-
-    for layer in model.modules():
-        if isinstance(layer, BlockwiseLinear):
-            layer.update_rows = partial(update_rows, layer.weight)
+def _lr_scales(model: FastRCNN, pretrained_scale: float) -> dict[Tensor, float]:
+    """For the weights that don't learn at the schedule's own rate."""
+    scales: dict[Tensor, float] = {}
+    for module in model.modules():
+        if isinstance(module, Backbone):
+            scales |= dict.fromkeys(module.trained.parameters(), pretrained_scale)
+    # A later stage's loss weighs half as much, to spare the shared layers; its own layers make that up.
+    for index, stage in enumerate(model.stages):
+        scales |= dict.fromkeys(stage.parameters(), 2**index)
+    return scales
 
 
-def learning_rate(config: TrainConfig, step: int) -> float:
-    """The rate for the update that follows `step` finished ones."""
-    steps = settled(config.steps)
-    warmth = min(1.0, (step + 1) / max(1.0, config.warmup * steps))
-    if config.schedule == "cosine":
-        return config.lr * warmth * (1 + math.cos(math.pi * step / steps)) / 2
-    return config.lr * warmth * 0.1 ** sum(step >= round(drop * steps) for drop in config.lr_drops)
+def _hidden_matrices(model: FastRCNN) -> set[Tensor]:
+    """What Muon suits: not the output layers, whose rows are classes, nor a convolution of separate channels."""
+    return {
+        layer.weight
+        for layer in model.modules()
+        if (isinstance(layer, nn.Conv2d) and layer.groups == 1)
+        or (isinstance(layer, nn.Linear) and not isinstance(layer, Float32Linear))
+    }
 
 
-def optimizer_state(model: FastRCNN, optimizer: Optimizer) -> dict[str, dict[str, Any]]:
+def optimizer_state(model: FastRCNN, optimizer: Optimizer) -> dict[str, dict[str, Tensor]]:
     """By weight name, and without the settings: on a resume those come from the config."""
     return {name: optimizer.state[weight] for name, weight in model.named_parameters() if weight in optimizer.state}
 
 
-def restore_optimizer(model: FastRCNN, optimizer: Optimizer, state: dict[str, dict[str, Any]]) -> None:
+def restore_optimizer(model: FastRCNN, optimizer: Optimizer, state: dict[str, dict[str, Tensor]]) -> None:
     for name, saved in state.items():
         weight = model.get_parameter(name)
         # A fused optimiser is silently wrong unless its state has the weight's memory layout.

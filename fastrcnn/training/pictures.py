@@ -1,7 +1,8 @@
 """The pictures that TensorBoard shows."""
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
+from torch import Tensor
 
 from fastrcnn.ops.matching import match
 from fastrcnn.reporting.drawing import draw_boxes, draw_detections, load_reduced
@@ -17,12 +18,12 @@ def validation_picture(image: Annotations, detections: Detections) -> Image.Imag
     return draw_detections(load_reduced(image, SIDE), detections.above(SHOWN_SCORE), image, SIDE)
 
 
-def minibatch_picture(example: Example, classes: tuple[str, ...], foreground_iou: float) -> Image.Image:
-    """Sampled RoIs: foreground in its class's colour, background dashed."""
-    image = load_reduced(example.annotations, SIDE)
-    labels = match(example.rois, example.truth).labels(foreground_iou).cpu().numpy()
+def minibatch_picture(example: Example, rois: Tensor, classes: tuple[str, ...], foreground_iou: float) -> Image.Image:
+    """Sampled RoIs on the whole image: foreground in its class's colour, background dashed."""
+    view, crop = example.sample
+    image = load_reduced(view.image, SIDE)
+    labels = match(rois, example.truth).labels(foreground_iou).numpy()
     shown = np.concatenate([np.flatnonzero(mask)[:SHOWN_ROIS] for mask in (labels == 0, labels > 0)])
-    boxes = example.rois.cpu().numpy()[shown] * np.float32(image.width / example.annotations.width)
+    boxes = view.transform.invert_boxes(crop.invert_boxes(rois) if crop else rois).numpy()[shown]
     captions = [classes[label - 1] if label else "" for label in labels[shown]]
-    image = ImageOps.mirror(image) if example.framing.mirrored else image
-    return draw_boxes(image, boxes, captions, labels[shown], longest_side=SIDE)
+    return draw_boxes(image, boxes * (image.width / view.image.width), captions, labels[shown], longest_side=SIDE)

@@ -1,43 +1,88 @@
-"""Finds the objects that a config puts out of the detector's reach."""
+"""Finds the objects that a config puts out of the detector's reach, and refuses a run that has no hope."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrcnn.config.schema import Config, settled
-from fastrcnn.data.framing import frame
-from fastrcnn.evaluation.overlap import box_areas
-from fastrcnn.structures import LabelledSet, Problem
+from fastrcnn.config.schema import Config, resolved
+from fastrcnn.data.resizing import inference_resizings
+from fastrcnn.evaluation.recall import best_overlaps, proposal_recall
+from fastrcnn.ops.boxes import area
+from fastrcnn.proposals.source import ProposalSource
+from fastrcnn.structures import Annotations, LabelledSet, Problem
+from fastrcnn.system.console import progress
+from fastrcnn.system.subsets import evenly_spaced
+from fastrcnn.system.threads import map_ahead
+
+RECALL_IMAGES = 500
+LOW_RECALL, HOPELESS_RECALL = 0.7, 0.1  # at IoU 0.5
+HOPELESS_CELLS = 0.25  # across an object
+HOPELESS_SHARE = 0.9  # of the objects
+USE_BEST = "Train `best` or `fast`, which take their scale from the objects and learn their own proposals"
 
 
 def too_small(config: Config, train: LabelledSet) -> list[Problem]:
-    stride = 4 if config.model.neck == "fpn" else config.model.stride
+    stride = {"fpn": 4, "fusion": 8}.get(config.model.neck, resolved(config.model.stride))
     sides = resized_object_sides(config, train)
     if not (count := np.count_nonzero(sides < stride)):
         return []
+    hopeless = bool(np.mean(sides < HOPELESS_CELLS * stride) > HOPELESS_SHARE)
+    advice = USE_BEST
+    if config.proposals.method == "learned":
+        advice = "To find more of them, raise images.short_sides and images.long_side_limit"
+    outcome = "so none would be found" if hopeless else "so some will be missed"
     message = (
-        f"{count:,} of {len(sides):,} objects are smaller than the feature stride ({stride} px) after resizing. "
-        "To find such objects, raise images.short_sides and images.long_side_limit, or lower model.stride."
+        f"{count:,} of {len(sides):,} objects are under {stride} px, one cell, after resizing, {outcome}. {advice}."
     )
-    return [Problem("objects smaller than the stride", "data.train", message)]
+    return [Problem("objects smaller than the stride", "data.train", message, hopeless)]
 
 
-def over_the_cap(config: Config, val: LabelledSet) -> list[Problem]:
-    """The images whose objects can't all be found, because too few detections are kept."""
-    cap = settled(config.test.max_detections)
+def measure_recall(source: ProposalSource, labelled: LabelledSet) -> dict[str, Any] | None:
+    """On a sample of the images. None where proposals exist only once the network has learned them."""
+    sample = evenly_spaced(labelled.images, RECALL_IMAGES)
+    if source.of_file(sample[0]) is None:
+        return None
+
+    def overlaps_of(image: Annotations) -> NDArray:
+        proposals = source.of_file(image)
+        assert proposals is not None
+        return best_overlaps(image, proposals)
+
+    overlaps = list(progress(map_ahead(overlaps_of, sample), "Recall", len(sample)))
+    return {"images": len(sample)} | proposal_recall(replace(labelled, images=sample), overlaps)
+
+
+def low_recall(recall: dict[str, Any] | None) -> list[Problem]:
+    share = recall and recall["recall50"]
+    if share is None or share >= LOW_RECALL:
+        return []
+    hopeless = share < HOPELESS_RECALL
+    outcome = "so training could not succeed" if hopeless else "and the rest will seldom be found"
+    message = f"The proposals cover {share:.1%} of the objects at IoU 0.5, {outcome}. {USE_BEST}."
+    return [Problem("low proposal recall", "data.train", message, hopeless)]
+
+
+def over_the_cap(config: Config, images: Sequence[Annotations]) -> list[Problem]:
+    """The images whose objects can't all be found, because the user has limited the detections."""
+    cap = config.test.max_detections
+    advice = f"only {cap} detections are kept. Raise test.max_detections, or set it to auto."
     return [
         Problem(
-            "more objects than test.max_detections",
-            str(image.path),
-            f"It has {len(image.boxes)} objects, but only {cap} detections are kept. Raise test.max_detections.",
+            "more objects than test.max_detections", str(image.path), f"It has {len(image.boxes)} objects, but {advice}"
         )
-        for image in val.images
-        if len(image.boxes) > cap
+        for image in images
+        if cap != "auto" and len(image.boxes) > cap
     ]
 
 
 def resized_object_sides(config: Config, labelled: LabelledSet) -> NDArray[np.floating]:
     """The square root of each object's area, in the pixels that the network sees at test."""
-    side, limit = max(config.images.tested_short_sides), config.images.long_side_limit
-    zooms = [frame((image.width, image.height), side, limit).size[0] / image.width for image in labelled.images]
-    sides = [np.sqrt(box_areas(image.boxes)) * zoom for image, zoom in zip(labelled.images, zooms, strict=True)]
+    largest = inference_resizings(config.images)[-1]
+    sides = []
+    for image in labelled.images:
+        zoom = largest.size(image.width, image.height)[0] / image.width
+        sides.append(np.sqrt(area(image.boxes)) * zoom)
     return np.concatenate(sides)

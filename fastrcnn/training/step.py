@@ -2,95 +2,110 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
 
-from fastrcnn.config.schema import Config, TrainConfig
-from fastrcnn.modeling.loss import DetectionLoss, Losses
-from fastrcnn.modeling.mining import hardest_rois
+from fastrcnn.checkpoint import TrainingState
+from fastrcnn.modeling.encoded_image import Extent
+from fastrcnn.modeling.loss import Losses
 from fastrcnn.modeling.network import FastRCNN
 from fastrcnn.system import distributed
-from fastrcnn.training.encoding import Encoder
+from fastrcnn.training.encoder import Encoder
 from fastrcnn.training.examples import Example
-from fastrcnn.training.optimizer import (
-    build_optimizer,
-    learning_rate,
-    optimizer_state,
-    restore_optimizer,
-    update_during_backward,
-)
+from fastrcnn.training.objective import Objective
+from fastrcnn.training.optimizer import Schedule, optimizer_state, restore_optimizer
 
 
 class Trainer:
-    def __init__(self, model: FastRCNN, encoder: Encoder, config: Config) -> None:
-        self.model, self.config, self.runtime = model, config, encoder.runtime
+    def __init__(
+        self,
+        model: FastRCNN,
+        encoder: Encoder,
+        objective: Objective,
+        optimizer: Optimizer,
+        schedule: Schedule,
+        clip_norm: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.model, self.encoder, self.objective, self.runtime = model, encoder, objective, encoder.runtime
+        self.optimizer, self.schedule, self.clip_norm, self.seed = optimizer, schedule, clip_norm, seed
         self.step = 0  # finished so far
-        self.optimizer = build_optimizer(model, config.train)
         self.scaler = torch.GradScaler(self.runtime.device.type, enabled=self.runtime.dtype == torch.float16)
-        # Dividing by the mean RoI count makes the mean of the ranks' gradients that of the whole batch.
-        loss = DetectionLoss(config.model.box.loss, config.model.box.weight, distributed.mean)
-        self._objective = _Objective(model, encoder, loss, config.sampling.hard_examples)
-        self._synchronised: nn.Module = self._objective
+        self._forward = _Forward(model.train(), encoder, objective)
+        self._synchronised: nn.Module = self._forward
         if distributed.world_size() > 1:
             # Newer versions of torch deprecate `broadcast_buffers`, for an argument that the older ones lack.
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
                 self._synchronised = DistributedDataParallel(
-                    self._objective, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
+                    self._forward, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
                 )
-        elif _is_plain_sgd(config.train) and not self.scaler.is_enabled():
-            update_during_backward(model, self.optimizer)
 
     def train_on(self, batch: Sequence[Example]) -> Losses:
-        self._begin_step()
+        torch.manual_seed(hash((self.seed, self.step, distributed.rank())))  # so no generator's state has to be saved
+        self.optimizer.zero_grad()
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.schedule(self.step) * group["lr_scale"]
         with self.runtime.autocast():
             total = self._synchronised(batch)
-        self.scaler.scale(total).backward()
-        if self.config.train.clip_norm:
+        with self.runtime.without_tf32():
+            self.scaler.scale(total).backward()
+        if self.clip_norm:
             self.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.model.parameters(), self.config.train.clip_norm)
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.clip_norm)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.step += 1
-        return self._objective.latest
+        return self._forward.latest
 
-    def state(self) -> dict[str, Any]:
-        return {"optimizer": optimizer_state(self.model, self.optimizer), "scaler": self.scaler.state_dict()}
+    @torch.no_grad()
+    def loss_on(self, batch: Sequence[Example]) -> float:
+        """With the weights as they are now, which it leaves alone."""
+        self.model.eval()
+        with self.runtime.autocast():
+            total = self._forward(batch)
+        self.model.train()
+        return float(distributed.mean(total))
 
-    def restore(self, step: int, state: dict[str, Any]) -> None:
+    @torch.no_grad()
+    def share_statistics(self) -> None:
+        """Each rank's batch norms have seen only its own images."""
+        for layer in self.model.modules():
+            if isinstance(layer, nn.BatchNorm2d) and layer.training:
+                for statistic in (layer.running_mean, layer.running_var):
+                    assert statistic is not None
+                    statistic.copy_(distributed.mean(statistic))
+
+    def state(self) -> TrainingState:
+        return TrainingState(optimizer=optimizer_state(self.model, self.optimizer), scaler=self.scaler.state_dict())
+
+    def restore(self, step: int, state: TrainingState) -> None:
         self.step = step
-        restore_optimizer(self.model, self.optimizer, state["optimizer"])
-        if state["scaler"]:
-            self.scaler.load_state_dict(state["scaler"])
-
-    def _begin_step(self) -> None:
-        # Seeding each step leaves no generator state to save.
-        torch.manual_seed(hash((self.config.seed, self.step, distributed.rank())))
-        self.optimizer.zero_grad()
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(self.config.train, self.step) * group["lr_scale"]
+        restore_optimizer(self.model, self.optimizer, state.optimizer)
+        if state.scaler:
+            self.scaler.load_state_dict(state.scaler)
 
 
-def _is_plain_sgd(config: TrainConfig) -> bool:
-    return config.optimizer == "sgd" and config.momentum > 0 and not config.clip_norm
-
-
-class _Objective(nn.Module):
+class _Forward(nn.Module):
     """All that a step differentiates, as the one module with one output that DistributedDataParallel wants."""
 
     latest: Losses
 
-    def __init__(self, model: FastRCNN, encoder: Encoder, loss: DetectionLoss, hard_examples: int | None) -> None:
+    def __init__(self, model: FastRCNN, encoder: Encoder, objective: Objective) -> None:
         super().__init__()
-        self.model, self.encoder, self.loss, self.hard_examples = model.train(), encoder, loss, hard_examples
+        self.model, self.encoder, self.objective = model, encoder, objective
 
     def forward(self, batch: Sequence[Example]) -> Tensor:
-        images = self.encoder.encode(self.model, [example.view for example in batch])
-        rois, truths = [example.rois for example in batch], [example.truth for example in batch]
-        if count := self.hard_examples:
-            rois = [hardest_rois(self.model, *each, count) for each in zip(images, rois, truths, strict=True)]
-            torch.clear_autocast_cache()  # weights that were cast without a gradient must not be reused
-        self.latest = self.loss(self.model, images, rois, truths)
+        put = self.encoder.runtime.put
+        frozen_maps, extents = [], []
+        for example in batch:
+            frozen_maps.append(self.encoder.frozen_maps(example.sample, example.pixels))
+            extents.append(Extent(*map(put, example.sample.extent())))
+        images = self.model.encode(frozen_maps, extents)
+        truths, proposals = [example.truth for example in batch], [example.proposals for example in batch]
+        rngs = [np.random.default_rng(example.seed) for example in batch]
+        self.latest = self.objective(self.model, images, truths, proposals, rngs)
         return self.latest.total

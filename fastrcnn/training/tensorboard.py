@@ -12,10 +12,10 @@ from torch.utils.tensorboard import SummaryWriter
 from fastrcnn.config.loading import as_plain_data, as_yaml, flatten
 from fastrcnn.config.schema import Config
 from fastrcnn.evaluation.metrics import precision_recall_curves
-from fastrcnn.inference.validation import Validation
 from fastrcnn.system.subsets import evenly_spaced
 from fastrcnn.training.examples import Example
 from fastrcnn.training.pictures import minibatch_picture, validation_picture
+from fastrcnn.training.validation import Validation
 
 HEADLINE_METRICS = ("coco_ap", "coco_ap50", "coco_ap75", "voc07_map", "voc_map")
 COMPARED_SETTINGS = (
@@ -46,9 +46,11 @@ class TensorBoardLogger:
                     f"train_roi_iou/stage{number}", counted, step, bins=np.linspace(0, 1.0001, 21)
                 )
 
-    def add_minibatch(self, step: int, batch: Sequence[Example], classes: tuple[str, ...]) -> None:
+    def add_minibatch(
+        self, step: int, batch: Sequence[Example], rois: Sequence[Tensor], classes: tuple[str, ...]
+    ) -> None:
         for index, example in enumerate(batch[:2] if self._writer else ()):
-            picture = minibatch_picture(example, classes, self._config.model.stages[0].iou[0])
+            picture = minibatch_picture(example, rois[index].cpu(), classes, self._config.model.stages[0].iou[0])
             self._add_picture(f"train_minibatch/{index}", picture, step)
 
     def add_validation(self, step: int, validation: Validation, group: str = "val") -> None:

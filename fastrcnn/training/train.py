@@ -2,98 +2,134 @@
 
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from fastrcnn.checkpoint import Checkpoint, read_checkpoint
 from fastrcnn.config.auto import resolve_auto
 from fastrcnn.config.loading import Overrides, as_yaml, load_training_config, override
 from fastrcnn.config.schema import Config
+from fastrcnn.data.near_copies import fingerprints
 from fastrcnn.data.problems import say_problems, stop_on_fatal
 from fastrcnn.data.splits import Splits, describe, read_splits
-from fastrcnn.proposals.sources import Proposals, proposals_for
+from fastrcnn.inference.build import build_pipeline
+from fastrcnn.modeling.network import FastRCNN
+from fastrcnn.proposals.build import source_for_splits
+from fastrcnn.proposals.source import ProposalSource
 from fastrcnn.reporting.tables import format_metric, say_metrics
 from fastrcnn.system import distributed
 from fastrcnn.system.console import say, shell_command
 from fastrcnn.system.devices import Runtime, choose_runtime
 from fastrcnn.system.storage import write_json, write_text
 from fastrcnn.training.box_statistics import measure_box_statistics
-from fastrcnn.training.encoding import Encoder
-from fastrcnn.training.examples import TrainingBatches
-from fastrcnn.training.init_model import new_network, resumed
+from fastrcnn.training.build import build_batches, build_encoder, build_trainer, build_validator
+from fastrcnn.training.init_model import init_model
 from fastrcnn.training.loop import TrainingLoop
-from fastrcnn.training.reach import over_the_cap, too_small
+from fastrcnn.training.reach import low_recall, measure_recall, too_small
+from fastrcnn.training.resuming import check_resumable, resumed_settings
 from fastrcnn.training.run_folder import claimed_run_folder
-from fastrcnn.training.step import Trainer
+from fastrcnn.training.seen_images import training_fingerprints, with_caveats
 from fastrcnn.training.tensorboard import TensorBoardLogger
 
 
-def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False) -> dict[str, Any]:
-    """Train from a YAML file or a bundled config's name, and return the metrics of the last checkpoint.
+class TrainingResult(dict[str, Any]):
+    """The metrics of the last checkpoint, and where that is."""
+
+    def __init__(self, metrics: dict[str, Any], folder: Path) -> None:
+        super().__init__(metrics)
+        self.folder, self.checkpoint = folder, folder / "last.pt"
+
+
+def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False) -> TrainingResult:
+    """Train from a YAML file or a bundled config's name.
 
     `overrides` is a list of `KEY=VALUE` strings, or a mapping from dotted keys to values.
     """
     settings = load_training_config(config, overrides)
     runtime = choose_runtime(settings.device, settings.precision)
-    with distributed.process_group(runtime.device), claimed_run_folder(settings, config, overrides, resume) as folder:
-        last = folder / "last.pt"
-        held_digests = read_checkpoint(last)["held_out"] if last.exists() else ()
+    with (
+        distributed.process_group(runtime.device),
+        claimed_run_folder(settings, config, overrides, resume) as folder,
+        torch.random.fork_rng(devices=[]),  # the calling program keeps its own random numbers
+    ):
+        last_path = folder / "last.pt"
+        last = read_checkpoint(last_path) if last_path.exists() else None
+        if last:
+            settings = resumed_settings(last, settings, config, overrides)
+        elif resume:
+            say(f"There is no {last_path} to resume from, so the run starts at step 0.")
         with distributed.first_rank_first():  # the others then find the images' metadata in the cache
-            splits = read_splits(settings, held_digests=held_digests)
+            splits = read_splits(settings, held_digests=last.held_out if last else ())
         stop_on_fatal(splits.problems)
-        settings = resolve_auto(override(settings, {"output_dir": folder}), splits.train, splits.val)
-        proposals = proposals_for(settings, splits)
-        classes = splits.train.classes
-        start = (
-            resumed(last, settings, classes)
-            if last.exists()
-            else Checkpoint(settings, classes, new_network(settings, classes))
-        )
-        if resume and start.step == 0:
-            say(f"There is no {last} to resume from, so the run starts at step 0.")
-        _prepare_data(settings, splits, proposals)
-        if start.step == 0 and settings.model.box.standardise == "measured" and not settings.train.init_from:
-            measure_box_statistics(start.model, settings, splits.train, proposals)
-        return _run(settings, runtime, start, splits, proposals, folder)
+        settings = resolve_auto(override(settings, {"output_dir": folder}), splits.train)
+        source = source_for_splits(settings, splits)
+        if last:
+            check_resumable(last, last_path, settings, splits.train.classes)
+        start, model = (last, last.network()) if last else init_model(settings, splits.train.classes)
+        _prepare_data(settings, splits, source)
+        if not last and settings.model.box.standardise == "measured" and not settings.train.init_from:
+            measure_box_statistics(model, settings, splits.train, source)
+        return _run(settings, runtime, start, model.to(runtime.device), splits, source, folder)
 
 
-def _prepare_data(config: Config, splits: Splits, proposals: Proposals) -> None:
+def _prepare_data(config: Config, splits: Splits, source: ProposalSource) -> None:
     origin = "" if config.data.val else ", held out of data.train"
     say(f"Train: {describe(splits.train)}, {len(splits.train.classes)} classes. Val: {describe(splits.val)}{origin}.")
-    say_problems(splits.problems + too_small(config, splits.train) + over_the_cap(config, splits.val))
+    say_problems(splits.problems + too_small(config, splits.train))
     started = time.perf_counter()
-    proposals.prepare(distributed.own_share(splits.whole_train.images + (splits.val.images if config.data.val else [])))
+    source.prepare(distributed.own_share(splits.whole_train.images + (splits.val.images if config.data.val else [])))
     distributed.gather(None)  # wait for the other shares
-    recall = distributed.on_first_rank(lambda: proposals.recall(splits.train))
-    say(
-        f"Proposals took {time.perf_counter() - started:.1f} s. Recall on {recall['images']} training images: "
-        f"{format_metric(recall['recall50'])} at IoU 0.5, {format_metric(recall['recall70'])} at 0.7."
-    )
+    if recall := distributed.on_first_rank(lambda: measure_recall(source, splits.train)):
+        say(
+            f"Proposals took {time.perf_counter() - started:.1f} s. Recall on {recall['images']} training images: "
+            f"{format_metric(recall['recall50'])} at IoU 0.5, {format_metric(recall['recall70'])} at 0.7."
+        )
+    say_problems(low_recall(recall))
 
 
 def _run(
-    config: Config, runtime: Runtime, start: Checkpoint, splits: Splits, proposals: Proposals, folder: Path
-) -> dict[str, Any]:
-    model, writes = start.model.to(runtime.device), distributed.rank() == 0
-    encoder = Encoder(model, runtime, runtime.affordable_bytes(config.train.feature_cache_gb))
-    trainer = Trainer(model, encoder, config)
+    config: Config,
+    runtime: Runtime,
+    start: Checkpoint,
+    model: FastRCNN,
+    splits: Splits,
+    source: ProposalSource,
+    folder: Path,
+) -> TrainingResult:
+    encoder, writes = build_encoder(config, model, runtime), distributed.rank() == 0
+    trainer = build_trainer(config, model, encoder)
     if start.training:
         trainer.restore(start.step, start.training)
-        start.training.clear()  # lets go of the mapped file
+        start.training.optimizer.clear()
     if writes:
         write_text(folder / "config.yaml", as_yaml(config))
         if start.step != config.train.steps:
             (folder / "metrics.json").unlink(missing_ok=True)  # it would no longer be that of last.pt
-    batches = TrainingBatches(config, splits.train.images, proposals, encoder, model.backbone.size_multiple)
+    trained_on = (training_fingerprints(start) if start.trained_on else {}) | fingerprints(splits.train.images)
+    held_out = [image.digest for image in splits.held_out.images] if splits.held_out else []
+    checkpoint = start.changed(config=config, model={}, training=None, held_out=held_out, trained_on=list(trained_on))
+    start.model.clear()  # lets go of the mapped file, which will be replaced
+    val = with_caveats(splits.val, config, trained_on)
+    batches = build_batches(config, splits.train.images, source, model.backbone, encoder)
     say(f"Training {config.train.steps:,} steps of {batches.images_per_step} images on {runtime}, in {folder}")
     say(f"Watch it with: {shell_command('tensorboard', '--logdir', folder)}")
-    held_digests = [image.digest for image in splits.held_out.images] if splits.held_out else []
-    checkpoint = Checkpoint(config, start.classes, model, held_out=held_digests)
     with closing(TensorBoardLogger(folder if writes else None, config, start.step)) as curves:
-        loop = TrainingLoop(trainer, batches, checkpoint, folder, curves)
-        metrics = loop.run(splits.val, splits.held_out or splits.val).metrics
+        loop = TrainingLoop(
+            trainer,
+            batches,
+            build_validator(config, source, runtime, encoder.cache if config.train.validations > 1 else None),
+            partial(build_pipeline, model, config, runtime),
+            checkpoint,
+            folder,
+            curves,
+            **config.train.model_dump(include={"validations", "patience", "checkpoint_every", "log_every"}),
+        )
+        metrics = loop.run(val, splits.held_out if config.data.val and splits.held_out else val).metrics
     if writes:
         write_json(folder / "metrics.json", metrics)
     say_metrics(metrics)
     say(f"Done. For a report on its errors: {shell_command('fastrcnn', 'eval', folder / 'last.pt')}")
-    return metrics
+    return TrainingResult(metrics, folder)

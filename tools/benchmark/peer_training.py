@@ -8,7 +8,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from fastrcnn.config.auto import resolve_auto
 from fastrcnn.config.loading import load_training_config, override
-from fastrcnn.config.schema import settled
+from fastrcnn.config.schema import resolved
 from fastrcnn.data.problems import say_problems
 from fastrcnn.data.splits import read_splits
 from fastrcnn.evaluation.metrics import compute_metrics
@@ -44,7 +44,7 @@ def _with_proposals(images: list[Annotations]) -> list[tuple[Annotations, Boxes]
 
 def _train(peer: Peer, examples: list[tuple[Annotations, Boxes]]) -> None:
     config, rng = peer.config.train, np.random.default_rng(peer.config.seed)
-    steps, size = settled(config.steps), config.images_per_step
+    steps, size = resolved(config.steps), config.images_per_step
     warmup = max(1, config.warmup * steps)
     schedule = LambdaLR(peer.optimizer, lambda at: min(1, (at + 1) / warmup) * (1 + math.cos(math.pi * at / steps)) / 2)
     order = np.concatenate([rng.permutation(len(examples)) for _ in range(steps * size // len(examples) + 1)])

@@ -2,14 +2,14 @@
 
 import copy
 from itertools import pairwise
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import torch
-from timm.layers import Attention
+from timm.layers import Attention, BatchNormAct2d
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fastrcnn.ops.blockwise_linear import BlockwiseLinear
+from fastrcnn.modeling.layers import Linear
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 SCORES_IN_CACHE = 2**21  # attention scores computed at once
@@ -44,20 +44,12 @@ class FoldedConv(nn.Module):
 
 
 def fold_batch_norms(model: nn.Module) -> None:
-    """Fold each norm into the convolution listed before it, which in a ResNet is the one that feeds it."""
+    """Fold each norm into the convolution listed before it, which in ResNets and MobileNets feeds it."""
     for parent in list(model.modules()):
         for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
-            if type(norm) is nn.BatchNorm2d and type(conv) is nn.Conv2d and conv.bias is None:
-                setattr(parent, conv_name, FoldedConv(conv, norm))
-                setattr(parent, norm_name, nn.Identity())
-
-
-class Float32Linear(nn.Linear):
-    """A layer that stays in float32 under mixed precision: bf16 has too few digits for scores and boxes."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        with torch.autocast(inputs.device.type, enabled=False):
-            return super().forward(inputs.float())
+            if type(norm) in (nn.BatchNorm2d, BatchNormAct2d) and type(conv) is nn.Conv2d and conv.bias is None:
+                setattr(parent, conv_name, FoldedConv(conv, cast(nn.BatchNorm2d, norm)))
+                setattr(parent, norm_name, getattr(norm, "act", nn.Identity()))
 
 
 class HeadByHeadAttention(Attention):
@@ -79,8 +71,10 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     return torch.cat([(block @ keys).softmax(dim=-1) @ values for block in blocks], dim=1)
 
 
-def use_fast_attention(model: nn.Module) -> None:
+def use_fast_layers(model: nn.Module) -> None:
     for layer in model.modules():
+        if type(layer) is nn.Linear:
+            layer.__class__ = Linear
         if type(layer) is Attention and getattr(layer, "gate", None) is None:
             layer.__class__ = HeadByHeadAttention
 
@@ -98,6 +92,6 @@ def for_inference(module: AnyModule, dtype: torch.dtype, *, frozen_only: bool = 
                 continue
             if isinstance(layer, FoldedConv):
                 setattr(parent, name, layer.baked().to(dtype))
-            elif type(layer) in (nn.Conv2d, nn.Linear, BlockwiseLinear):
+            elif type(layer) in (nn.Conv2d, nn.Linear, Linear):
                 layer.to(dtype)
     return twin.eval().requires_grad_(False)

@@ -62,7 +62,7 @@ def _zoom(working_size: tuple[int, int]) -> float:
 
 
 @njit(nogil=True, cache=True, fastmath=True)
-def distinct(boxes: Boxes, limit: int, max_overlap: float) -> NDArray[np.int64]:
+def nms(boxes: Boxes, limit: int, max_overlap: float) -> NDArray[np.int64]:
     """The indices of the first `limit` boxes whose IoU with every one taken before is at most `max_overlap`."""
     taken, count = np.empty(min(limit, len(boxes)), np.int64), 0
     kept = np.empty((5, len(taken)), np.float32)  # a row for each coordinate and the area, so that the scan is SIMD

@@ -10,12 +10,12 @@ from PIL import Image
 
 from fastrcnn.proposals.selective_search.features import ColourSpace, histogram_bins, hsv, lab, rgb_planes, rgi
 from fastrcnn.proposals.selective_search.grouping import Hierarchy, Similarity, group
-from fastrcnn.proposals.selective_search.ranking import best_first, distinct, duplicate_overlap, objectness
+from fastrcnn.proposals.selective_search.ranking import best_first, duplicate_overlap, nms, objectness
 from fastrcnn.proposals.selective_search.regions import describe, find_borders
 from fastrcnn.proposals.selective_search.segmentation import edge_weights, lightest_first, segment
 from fastrcnn.structures import Boxes
 
-VERSION = 3  # part of the cache key: raise it whenever the same pixels would give other boxes
+VERSION = 4  # part of the cache key: raise it whenever the same pixels would give other boxes
 WORKING_SIDE = 400
 MIN_SIDE = 8.0
 THINNEST = 32  # shrinking stops here along each axis, so that a long strip keeps some detail across it
@@ -61,7 +61,7 @@ def selective_search(
     working_side: int = WORKING_SIDE,
     min_side: float = MIN_SIDE,
 ) -> Boxes:
-    """Between 1 and `limit` distinct boxes in an RGB image's pixels, best first.
+    """Between 1 and `limit` nms boxes in an RGB image's pixels, best first.
 
     The search runs on a copy whose longest side is at most `working_side`, and `min_side` is in that copy's pixels.
     """
@@ -73,7 +73,7 @@ def selective_search(
     large = np.flatnonzero((shares[:, 2] - shares[:, 0] >= least_width) & (shares[:, 3] - shares[:, 1] >= least_height))
     shares = shares.take(large, axis=0)
     boxes = shares.take(best_first(scores[large], shares, working.size), axis=0) * np.array(image.size * 2, np.float32)
-    return boxes[distinct(boxes, limit, duplicate_overlap(limit, working.size))]
+    return boxes[nms(boxes, limit, duplicate_overlap(limit, working.size))]
 
 
 def _shrunk(image: Image.Image, longest_side: float) -> Image.Image:

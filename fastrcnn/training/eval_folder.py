@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from fastrcnn.evaluation.results import write_results
-from fastrcnn.inference.validation import Validation
 from fastrcnn.reporting.report import MISTAKES_FILE, write_report
 from fastrcnn.system.console import say
 from fastrcnn.system.outputs import OutputFolder, json_keys
 from fastrcnn.system.storage import write_json
+from fastrcnn.training.validation import Validation
 
 CONTENTS = ("metrics.json", "coco_results.json", "report.html", "voc_results")
 
@@ -16,11 +16,10 @@ def check_eval_folder(path: Path) -> OutputFolder:
     return OutputFolder(path, "eval", (*CONTENTS, MISTAKES_FILE), is_own=lambda file: _is_ours(file, path))
 
 
-def write_eval_folder(folder: OutputFolder, result: Validation, title: str) -> None:
+def write_eval_folder(folder: OutputFolder, result: Validation, title: str, data: str) -> None:
     with folder.adding() as new:
         write_json(new / "metrics.json", result.metrics)
         write_results(new, result.labelled, result.detections)
-        data = f"images of {result.labelled.images[0].path.parent}"
         write_report(
             new / "report.html", result.labelled, result.detections, result.metrics, result.overlaps, title, data
         )

@@ -1,0 +1,16 @@
+# The quickest detector to run, for small computers and video: `best`'s design on a MobileNet that trains.
+#   fastrcnn train fast data.train=PATH [data.val=PATH]
+extends: best
+model:
+  backbone: mobilenetv3_large_100.ra_in1k
+  detail_backbone: null
+  frozen_stages: 0
+  stride: 16
+  joined_depths: 1
+  neck_width: 96
+  pooler:
+    size: 7
+  head_width: 192
+  stages: [{iou: 0.5}]
+train:
+  backbone_lr_scale: 0.2

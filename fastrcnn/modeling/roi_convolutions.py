@@ -1,0 +1,24 @@
+"""Convolutions on each RoI's pooled grid. They find an edge wherever it lies, so boxes get tight on little data."""
+
+import torch
+from torch import Tensor, nn
+
+
+class RoiConvolutions(nn.Module):
+    """Residual pairs of 3×3 convolutions, from (R, F) features to the same shape."""
+
+    def __init__(self, grid: int, channels: int, pairs: int) -> None:
+        super().__init__()
+        self.shape = (grid, grid, channels)
+        self.pairs = nn.ModuleList(nn.Sequential(*_layer(channels), *_layer(channels)) for _ in range(pairs))
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        cells = pooled.unflatten(1, self.shape).permute(0, 3, 1, 2)
+        for pair in self.pairs:
+            cells = cells + pair(cells)
+        return cells.permute(0, 2, 3, 1).flatten(1)
+
+
+def _layer(channels: int) -> list[nn.Module]:
+    return [nn.Conv2d(channels, channels, 3, padding=1), nn.ReLU(inplace=True)]
