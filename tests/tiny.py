@@ -8,12 +8,10 @@ from fastrcnn.config.auto import resolve_auto
 from fastrcnn.config.loading import load_config
 from fastrcnn.data.shapes import generate_shapes
 from fastrcnn.data.splits import read_splits
-from fastrcnn.proposals.sources import proposals_for
+from fastrcnn.proposals.build import source_for_splits
 from fastrcnn.system.devices import choose_runtime
-from fastrcnn.training.encoding import Encoder
-from fastrcnn.training.examples import TrainingBatches
-from fastrcnn.training.init_model import new_network
-from fastrcnn.training.step import Trainer
+from fastrcnn.training.build import build_batches, build_encoder, build_trainer
+from fastrcnn.training.init_model import init_model
 
 ROOT = Path(__file__).parent.parent
 TINY = ROOT / "tests" / "tiny.yaml"
@@ -28,6 +26,31 @@ LEARNING = {
     "sampling.rois_per_image": 32,
     "model.dropout": 0,
     "images.flip": False,
+}
+# Over tiny.yaml, `custom` or `best`: a detector in the shape of `best`.
+LEARNED = {
+    "images.crop": 64,
+    "images.scale_jitter": 0.3,
+    "proposals.method": "learned",
+    "model.backbone": "test_vit",
+    "model.detail_backbone": "test_resnet",
+    "model.frozen_stages": "all",
+    "model.stride": 16,
+    "model.joined_depths": 2,
+    "model.neck": "fusion",
+    "model.neck_width": 32,
+    "model.pooler.kind": "align",
+    "model.pooler.context": 1,
+    "model.head_convolutions": 2,
+    "model.stages": [{"iou": 0.5}, {"iou": 0.6}],
+    "model.iou_scores": True,
+    "model.box.loss": "giou",
+    "model.box.class_specific": False,
+    "train.optimizer": "muon",
+    "train.lr": 0.003,
+    "train.feature_cache_gb": 1,
+    "test.nms_iou": 0.6,
+    "test.voting_iou": 0.6,
 }
 
 
@@ -48,11 +71,10 @@ def trainer_and_batches(settings):
     splits = read_splits(config)
     config = resolve_auto(config, splits.train)
     runtime = choose_runtime(config.device, config.precision)
-    model = new_network(config, splits.train.classes).to(runtime.device)
-    encoder = Encoder(model, runtime, config.train.feature_cache_gb * 1e9)
-    proposals = proposals_for(config, splits)
-    batches = TrainingBatches(config, splits.train.images, proposals, encoder, model.backbone.size_multiple)
-    return Trainer(model, encoder, config), batches
+    model = init_model(config, splits.train.classes)[1].to(runtime.device)
+    encoder = build_encoder(config, model, runtime)
+    batches = build_batches(config, splits.train.images, source_for_splits(config, splits), model.backbone, encoder)
+    return build_trainer(config, model, encoder), batches
 
 
 def stored(path):

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import torch
 
-from fastrcnn.checkpoint import Checkpoint
+from fastrcnn.checkpoint import Checkpoint, TrainingState
+from fastrcnn.config.auto import resolve_auto
 from fastrcnn.config.loading import load_training_config
 from fastrcnn.data.shapes import generate_shapes
 from fastrcnn.data.splits import read_sources
-from fastrcnn.modeling.build import build_network
+from fastrcnn.modeling.build import build_network, describe_network
 
 TINY = {
     "precision": "fp32",
@@ -29,10 +30,14 @@ def untrained(folder: Path, config="custom", settings=None, extra_classes=(), ki
     data = generate_shapes(folder / "shapes", count=6, side=96)
     config = load_training_config(config, TINY | {"data.train": data, "data.val": data} | (settings or {}))
     labelled = read_sources(config.data.train, "train")
+    config = resolve_auto(config, labelled)
     classes = (*labelled.classes, *extra_classes)
     torch.manual_seed(0)
-    model = build_network(config.model, len(classes), kinds).eval()
-    return Checkpoint(config, classes, model, training={"optimizer": {}}), labelled.images
+    description = describe_network(config, classes)
+    if kinds:
+        description = description.model_copy(update={"heads": kinds})
+    weights, training = build_network(description).state_dict(), TrainingState(optimizer={}, scaler={})
+    return Checkpoint(description=description, model=weights, config=config, training=training), labelled.images
 
 
 def saved(checkpoint, path):
