@@ -31,6 +31,7 @@ model:
     class_specific: false
 sampling:
   rois_per_image: auto
+  background_iou: 0
 train:
   steps: auto
   auto_epochs: 16

@@ -35,7 +35,8 @@ class Advice(NamedTuple):
 
 
 TIGHTER_BOXES = (
-    "Add a stage to `model.stages`, as `cascade` does. If the objects are small, raise `images.short_sides`."
+    "`best` gives the tightest boxes. Raise `train.steps` or, if the objects are small, `images.short_sides`. "
+    "`fastrcnn audit` finds labels that are loose themselves."
 )
 LOOSE_BOX = Advice(
     "Loose box",
@@ -76,8 +77,8 @@ ADVICE = {
         "Missed by the proposals",
         "#e0504a",
         "No proposal reached IoU 0.5 with the object, and no detection did.",
-        "Set `proposals.mode=quality` and raise `proposals.limit`. "
-        "If the objects are small, raise `proposals.working_side` and lower `proposals.min_side`.",
+        "With learned proposals, as in `best`, raise `train.steps` or, for small objects, `images.short_sides`. "
+        "With selective search, set `proposals.mode=quality` and raise `proposals.limit`, or train `best`.",
     ),
 }
 
