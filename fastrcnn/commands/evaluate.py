@@ -18,7 +18,7 @@ def evaluate(
 ) -> None:
     """Evaluate a checkpoint, and report on its errors. data.val=PATH picks other data."""
     check_metrics_path(json, "eval")
-    from fastrcnn.inference.eval_folder import CONTENTS
+    from fastrcnn.training.eval_folder import CONTENTS
     from fastrcnn.training.evaluate import evaluate
     from fastrcnn.training.run_folder import report_folder
 
