@@ -6,10 +6,13 @@ import torch
 
 from fastrcnn.checkpoint import Checkpoint, TrainingState
 from fastrcnn.config.auto import resolve_auto
-from fastrcnn.config.loading import load_training_config
+from fastrcnn.config.loading import load_config, load_training_config
+from fastrcnn.data.images import load_image
 from fastrcnn.data.shapes import generate_shapes
 from fastrcnn.data.splits import read_sources
+from fastrcnn.data.transforms import as_pixels
 from fastrcnn.modeling.build import build_network, describe_network
+from tests.tiny import TINY as TINY_YAML
 
 TINY = {
     "precision": "fp32",
@@ -38,6 +41,18 @@ def untrained(folder: Path, config="custom", settings=None, extra_classes=(), ki
         description = description.model_copy(update={"heads": kinds})
     weights, training = build_network(description).state_dict(), TrainingState(optimizer={}, scaler={})
     return Checkpoint(description=description, model=weights, config=config, training=training), labelled.images
+
+
+def tiny_network(classes=3, **model):
+    """That of tiny.yaml, with other `model` settings."""
+    torch.manual_seed(0)
+    description = describe_network(load_config(TINY_YAML, {"model": model}), tuple(map(str, range(classes))))
+    return build_network(description).eval()
+
+
+def planes(path):
+    """(3, H, W) pixels."""
+    return as_pixels(load_image(path)).permute(2, 0, 1)
 
 
 def saved(checkpoint, path):

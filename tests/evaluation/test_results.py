@@ -207,3 +207,12 @@ def test_upright_rows_of_predict_are_turned_to_labels_on_the_stored_pixels(tmp_p
     box = ImageOps.exif_transpose(stored).getbbox()
     row = {"image": str(tmp_path / "000114.png"), "label": "cat", "score": 1, "box": box}
     assert read_coco(tmp_path, json.dumps([row]))[0].boxes.tolist() == [BOX]
+
+
+@pytest.mark.parametrize(
+    ("classes", "written", "expected"),
+    [(("K", "k"), "k", ["k"]), (("K", "k"), "kK", ["k", "K"]), (("K",), "kK", ["K"]), (("K",), "k", ["K"])],
+)
+def test_classes_that_differ_only_in_case_are_kept_apart(tmp_path, classes, written, expected):
+    rows = [COCO_ROW | {"category_name": name, "score": 0.9 - index / 10} for index, name in enumerate(written)]
+    assert read_coco(tmp_path, json.dumps(rows), LabelledSet(classes, ONE_CAT.images))[0].names == expected

@@ -7,8 +7,9 @@ import torch
 from PIL import Image
 
 from fastrcnn import Detector, UserError
-from fastrcnn.checkpoint import load_checkpoint
-from tests.tiny import ROOT
+from fastrcnn.checkpoint import Checkpoint
+from tests.tiny import LEARNED, ROOT
+from tests.untrained import saved, untrained
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +92,22 @@ def test_a_higher_score_threshold_in_the_settings_is_kept(detector, learned_run,
 
 def test_reading_fc6_in_low_precision_changes_no_detection(learned_run, path, monkeypatch):
     settings = {"device": "cpu", "precision": "bf16"}
-    lean, whole = Detector.load(learned_run / "last.pt", settings), load_checkpoint(learned_run / "last.pt", settings)
-    monkeypatch.setattr("fastrcnn.inference.torch_backend.load_checkpoint", lambda *_, **__: whole)
-    assert as_lists(lean.predict(path)) == as_lists(Detector.load(learned_run / "last.pt").predict(path))
+    lean, network = Detector.load(learned_run / "last.pt", settings), Checkpoint.network
+    monkeypatch.setattr(Checkpoint, "network", lambda self, fc6_dtype: network(self))
+    assert as_lists(lean.predict(path)) == as_lists(Detector.load(learned_run / "last.pt", settings).predict(path))
+
+
+def test_each_roi_takes_the_scale_that_brings_it_nearest_224(learned_run):
+    settings = {"device": "cpu", "images.test_short_sides": [250, 500, 1000], "images.long_side_limit": 1000}
+    detector, sides = Detector.load(learned_run / "last.pt", settings), []
+    detector.model.register_forward_pre_hook(lambda _, inputs: sides.append(inputs[1][:, 2].tolist()))
+    detector.predict(Image.new("RGB", (500, 500)), [[0, 0, side, side] for side in (100, 500, 224, 20)])
+    assert sides == [[250], [224], [200, 40]]
+
+
+@pytest.mark.parametrize("size", [(1, 1), (20, 4000), (4000, 20)])
+def test_learned_proposals_take_an_image_of_any_shape(tmp_path, size):
+    detector = Detector.load(saved(untrained(tmp_path, "best", LEARNED)[0], tmp_path / "best.pt"), {"device": "cpu"})
+    image = Image.new("RGB", size, "red")
+    for boxes in (detector.propose(image), detector.predict(image, threshold=0).boxes):
+        assert len(boxes) and (boxes >= 0).all() and (boxes <= np.array(size * 2) + 0.01).all()

@@ -7,11 +7,12 @@ from timm.models.vgg import VGG, ConvMlp
 from torch import nn
 from torch.testing import assert_close
 
-from fastrcnn.config.schema import ModelConfig
+from fastrcnn.config.schema import Config, ModelConfig
 from fastrcnn.errors import UserError
 from fastrcnn.modeling import build
-from fastrcnn.modeling.backbones.fast_layers import for_inference, use_fast_attention
-from fastrcnn.modeling.backbones.timm_models import load_timm_model, timm_backbone
+from fastrcnn.modeling.backbones.build import build_backbone
+from fastrcnn.modeling.backbones.fast_layers import for_inference, use_fast_layers
+from fastrcnn.modeling.backbones.timm_models import describe_architecture, load_timm_model
 
 
 def seasoned(name):
@@ -23,6 +24,20 @@ def seasoned(name):
             for tensor in (norm.weight.data, norm.bias.data, norm.running_mean, norm.running_var):
                 tensor.uniform_(0.3, 1)
     return model
+
+
+def timm_backbone(model, stride, frozen, neck="none", neck_width=8, joined_depths=1):
+    config = ModelConfig(
+        stride=stride, frozen_stages=frozen, neck=neck, neck_width=neck_width, joined_depths=joined_depths
+    )
+    return build_backbone(config, model, describe_architecture(model.pretrained_cfg["architecture"]).in_stages)
+
+
+def small_vgg():
+    vgg = VGG([4, "M", 4, "M", 4, "M", 4, "M", 6, "M"], num_classes=0, mlp_ratio=1 / 256)
+    vgg.pre_logits = ConvMlp(6, 16, drop_rate=0)
+    vgg.pretrained_cfg = timm.get_pretrained_cfg("vgg16").to_dict()
+    return vgg
 
 
 def normalised(model, pixels):
@@ -86,14 +101,12 @@ def test_a_pyramid_gets_each_of_timms_levels(frozen):
 
 def test_a_whole_image_roi_gives_vggs_own_fc7(monkeypatch):
     torch.manual_seed(0)
-    vgg = VGG([4, "M", 4, "M", 4, "M", 4, "M", 6, "M"], num_classes=0, mlp_ratio=1 / 256)
-    vgg.pre_logits = ConvMlp(6, 16, drop_rate=0)
-    vgg.pretrained_cfg = timm.get_pretrained_cfg("vgg16").to_dict()
+    vgg = small_vgg()
     pixels = random_pixels(224, 224)
     expected = vgg(normalised(vgg, pixels))
-    monkeypatch.setattr(build, "load_timm_model", lambda name, weights: vgg)
-    network = build.build_network(ModelConfig(), classes=2).eval()
-    pooled = network.pool(network.encode_pixels(pixels[0]), torch.tensor([[0.0, 0, 208, 208]]))  # cells 0 to 13
+    monkeypatch.setattr(build, "load_timm_model", lambda *_: vgg)
+    network = build.build_network(build.describe_network(Config(), ("a", "b"))).eval()
+    pooled = network.pooler(network.encode_pixels(pixels[0]), torch.tensor([[0.0, 0, 208, 208]]))  # cells 0 to 13
     assert expected.std() > 0
     assert_close(network.stages[0].hidden(pooled), expected, atol=1e-6, rtol=1e-4)
     convolutions = [layer for layer in vgg.features if isinstance(layer, nn.Conv2d)]
@@ -104,7 +117,7 @@ def test_head_by_head_attention_matches_timms():
     torch.manual_seed(0)
     attention, tokens = timm.layers.Attention(32, num_heads=4, qkv_bias=True).eval(), 3 * torch.randn(2, 9, 32)
     expected = attention(tokens)
-    use_fast_attention(attention)
+    use_fast_layers(attention)
     with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
         assert_close(attention(tokens).float(), expected, atol=0.05, rtol=0)
 
@@ -157,3 +170,23 @@ def test_no_batch_norm_trains_even_where_it_cannot_be_folded():
     backbone = timm_backbone(load_timm_model("res2net50_26w_4s", "random"), 8, 0)
     norms = [layer for layer in backbone.modules() if isinstance(layer, nn.BatchNorm2d)]
     assert norms and not any(weight.requires_grad for norm in norms for weight in norm.parameters())
+
+
+@pytest.mark.parametrize(("name", "index"), [("test_convnext", 2), ("mobilenetv3_small_050", 3)])
+def test_a_partly_frozen_chain_has_maps_to_cache_and_gives_timms(name, index):
+    model, pixels = seasoned(name), random_pixels()
+    expected = model.forward_intermediates(normalised(model, pixels), intermediates_only=True)
+    backbone = timm_backbone(model, 16, 2).train()
+    frozen_maps = backbone.frozen_maps(pixels)
+    assert_close(frozen_maps, [expected[1]], atol=1e-4, rtol=1e-4)
+    assert_close(backbone(frozen_maps), [expected[index]], atol=1e-4, rtol=1e-4)
+    assert not frozen_maps[0].requires_grad and backbone(frozen_maps)[0].requires_grad
+
+
+def test_torchvisions_layout_of_vgg_loads(tmp_path, monkeypatch):
+    features, fc6, fc7 = small_vgg().features, nn.Linear(6 * 7 * 7, 16), nn.Linear(16, 16)
+    classifier = nn.Sequential(fc6, nn.ReLU(), nn.Identity(), fc7, nn.ReLU(), nn.Identity(), nn.Linear(16, 1000))
+    torch.save(nn.ModuleDict({"features": features, "classifier": classifier}).state_dict(), tmp_path / "vgg.pth")
+    monkeypatch.setattr(timm, "create_model", lambda *_, **__: small_vgg())
+    loaded, images = load_timm_model("vgg16", str(tmp_path / "vgg.pth")), torch.randn(1, 3, 224, 224)
+    assert_close(loaded(images), classifier[:5](features(images).flatten(1)))

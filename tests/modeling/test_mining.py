@@ -1,15 +1,13 @@
 import torch
 
-from fastrcnn.config.loading import load_config
-from fastrcnn.modeling.build import build_network
 from fastrcnn.modeling.mining import hardest_rois
 from fastrcnn.ops.matching import Truth
-from tests.tiny import TINY
 from tests.training.events import curve
+from tests.untrained import tiny_network
 
 
 def test_the_worst_classified_rois_are_kept_without_their_duplicates():
-    model = build_network(load_config(TINY).model, classes=2).eval()
+    model = tiny_network(classes=2)
     with torch.no_grad():  # every RoI gets the same scores: class 1 is unlikeliest, then class 2, then background
         model.stages[0].classifier.weight.zero_()
         model.stages[0].classifier.bias.copy_(torch.tensor([2.0, 0, 1]))

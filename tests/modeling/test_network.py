@@ -6,44 +6,34 @@ from torch.nn import functional
 from torch.testing import assert_close
 from torchvision.ops import nms
 
-from fastrcnn.config.loading import load_config
-from fastrcnn.modeling.build import build_network
-from fastrcnn.modeling.network import CascadeOptions, warp
-from fastrcnn.modeling.poolers import EncodedImage, Pooler
+from fastrcnn.modeling.encoded_image import EncodedImage, Extent
+from fastrcnn.modeling.network import CascadeOptions
+from fastrcnn.modeling.poolers import Pooler
 from fastrcnn.modeling.postprocess import select_detections
+from fastrcnn.modeling.variants.warped_crops import warp
 from tests.ops.boxes import random_boxes
-from tests.tiny import TINY
+from tests.untrained import tiny_network
 
-SIZE = torch.full((4,), 1024.0)
-
-
-def network(**settings):
-    torch.manual_seed(0)
-    return build_network(load_config(TINY, {"model": settings}).model, classes=3).eval()
+EXTENT = Extent(torch.full((4,), 1024.0), torch.ones(4))
 
 
-def levels_chosen(model, cells_per_pixel, sides):
+def levels_chosen(model, strides, sides):
     """Each map is filled with its own number."""
-    maps = [torch.full((1, 1, 64, 64), float(level)) for level in range(len(cells_per_pixel))]
-    image = EncodedImage(maps, torch.tensor(cells_per_pixel)[:, None].expand(-1, 4), SIZE)
-    return model.pool(image, torch.tensor([[0.0, 0, side, side] for side in sides]))[:, 0].tolist()
+    maps = [torch.full((1, 1, 64, 64), float(level)) for level in range(len(strides))]
+    image = EncodedImage(maps, strides, EXTENT)
+    return model.pooler(image, torch.tensor([[0.0, 0, side, side] for side in sides]))[:, 0].tolist()
 
 
 def test_the_pyramid_level_is_the_fpn_papers():
     sides = torch.tensor([900, 10, 111, 113, 449, 223, 225, 447])
     expected = (4 + torch.log2(sides / 224)).floor().clamp(2, 5) - 2
-    assert levels_chosen(network(neck="fpn", stride=32), [1 / 4, 1 / 8, 1 / 16, 1 / 32], sides) == expected.tolist()
-
-
-def test_each_roi_takes_the_scale_that_brings_it_nearest_224():
-    zooms = [0.5, 1, 2]
-    assert levels_chosen(network(stride=16), [zoom / 16 for zoom in zooms], [100, 500, 224, 20]) == [2, 0, 1, 2]
+    assert levels_chosen(tiny_network(neck="fpn", stride=32), [4, 8, 16, 32], sides) == expected.tolist()
 
 
 def test_spatial_pyramid_pooling_is_adaptive_max_pooling():
     feature_map = torch.randn(1, 4, 20, 20)
-    image = EncodedImage([feature_map], torch.ones(1, 4), SIZE)
-    pooled = network(pooler={"kind": "pyramid"}).pool(image, torch.tensor([[2.0, 3, 14, 11]]))
+    image = EncodedImage([feature_map], [1], EXTENT)
+    pooled = tiny_network(pooler={"kind": "pyramid"}).pooler(image, torch.tensor([[2.0, 3, 14, 11]]))
     grids = [functional.adaptive_max_pool2d(feature_map[..., 3:12, 2:15], grid) for grid in (1, 2, 3, 6)]
     assert torch.equal(pooled, torch.cat([grid.permute(0, 2, 3, 1).flatten(1) for grid in grids], dim=1))
 
@@ -51,18 +41,18 @@ def test_spatial_pyramid_pooling_is_adaptive_max_pooling():
 @pytest.mark.parametrize("settings", [{}, {"pooler": {"context": 0.2}}, {"neck": "fpn", "neck_width": 8}])
 @torch.no_grad()
 def test_rois_that_round_alike_share_one_pass_exactly(settings):
-    model, passed = network(**settings), []
-    model.rois_per_pass = 16
+    model, passed = tiny_network(**settings), []
+    model.pooler.rois_per_pass = 16
     image, rois = model.encode_pixels(torch.rand(3, 64, 64) * 255), random_boxes(300, -4, 8, sides=(20, 28))
     (pooled,) = model.map_pooled(lambda chunk: passed.append(len(chunk)) or (chunk,), image, rois)
-    assert torch.equal(pooled, model.pool(image, rois))
+    assert torch.equal(pooled, model.pooler(image, rois))
     assert sum(passed) < len(rois) and max(passed) <= 16
 
 
 @pytest.mark.parametrize("kind", ["max", "align", "pyramid", "warp"])
 @torch.no_grad()
 def test_no_rois_and_all_rois_pruned_give_no_rows(kind):
-    model = network(pooler={"kind": kind, "warp_side": 32}, stages=[{"iou": 0.5}, {"iou": 0.6}])
+    model = tiny_network(pooler={"kind": kind, "warp_side": 32}, stages=[{"iou": 0.5}, {"iou": 0.6}])
     image = model.encode_pixels(torch.zeros(3, 64, 64))
     for rois in (torch.zeros(0, 4), random_boxes(3)):
         scores, boxes = model(image, rois, CascadeOptions(prune_below=1))
@@ -70,8 +60,8 @@ def test_no_rois_and_all_rois_pruned_give_no_rows(kind):
 
 
 def test_images_of_one_size_encode_together_as_they_do_apart():
-    model, pixels = network(), torch.rand(2, 3, 48, 64) * 255
-    together = model.encode([model.frozen_maps(one[None]) for one in pixels], [torch.ones(4)] * 2, [SIZE] * 2)
+    model, pixels = tiny_network(), torch.rand(2, 3, 48, 64) * 255
+    together = model.encode([model.backbone.frozen_maps(one[None]) for one in pixels], [EXTENT] * 2)
     assert_close([image.maps for image in together], [model.encode_pixels(one).maps for one in pixels])
 
 
@@ -105,14 +95,42 @@ def test_selection_is_plain_per_class_nms(limit, spread):
 
 
 @pytest.mark.parametrize("kind", ["max", "align"])
-def test_the_gpus_way_of_pooling_a_pyramid_is_the_cpus(kind, monkeypatch):
-    model, rois = network(neck="fpn", neck_width=8, pooler={"kind": kind}), random_boxes(50, 0, 60, sides=(10, 250))
+def test_the_exported_way_of_pooling_a_pyramid_is_the_cpus(kind, monkeypatch):
+    model, rois = (
+        tiny_network(neck="fpn", neck_width=8, pooler={"kind": kind}),
+        random_boxes(50, 0, 60, sides=(10, 250)),
+    )
     maps = [torch.randn(1, 8, side, side, requires_grad=True) for side in (64, 32)]
-    image, results = EncodedImage(maps, torch.tensor([[1 / 4] * 4, [1 / 8] * 4]), SIZE), []
+    image, results = EncodedImage(maps, [4, 8], EXTENT), []
     for _ in range(2):
-        pooled = model.pool(image, rois)
+        pooled = model.pooler(image, rois)
         results.append([pooled, *torch.autograd.grad(pooled.square().sum(), maps)])
         monkeypatch.setattr(Pooler, "_pool_by_rows", Pooler._pool_by_masks)
         monkeypatch.setattr("fastrcnn.ops.roi_pooling._kernels_apply", lambda _: False)
     assert all(gradient.any() for gradient in results[0][1:])
     assert_close(*results, atol=1e-3, rtol=1e-3)
+
+
+def test_voting_is_the_weighted_mean_of_the_overlapping_boxes_of_the_class():
+    rois = torch.tensor([[0.0, 0, 100, 100], [0, 0, 100, 80], [0, 0, 100, 40], [0, 0, 90, 100]])
+    scores = torch.tensor([[0, 0.9, 0], [0, 0.6, 0], [0, 0.8, 0], [0, 0, 0.7]])
+    boxes, kept_scores, _ = select_detections(scores, rois[:, None].expand(-1, 3, -1), voting_iou=0.5)
+    own, other = (1 - 0.5) * 0.9**2, (0.8 - 0.5) * 0.6**2
+    assert_close(boxes, torch.tensor([[0, 0, 100, (100 * own + 80 * other) / (own + other)], [0, 0, 90, 100]]))
+    assert kept_scores.tolist() == pytest.approx([0.9, 0.7])
+
+
+@pytest.mark.parametrize("options", [{}, {"soft_sigma": 0.3}, {"voting_iou": 0.6}])
+@pytest.mark.parametrize(("count", "score", "kept"), [(192, 0.9, 192), (3000, 0.9, 3000), (192, 0.06, 100)])
+def test_without_a_limit_only_weak_detections_are_capped(count, score, kept, options):
+    corners = 10.0 * torch.stack([torch.arange(count) % 60, torch.arange(count) // 60], dim=1)
+    boxes = torch.cat([corners, corners + 8], dim=1)[:, None].expand(-1, 2, -1)
+    assert len(select_detections(torch.full((count, 2), score), boxes, **options)[0]) == kept
+
+
+def test_boxes_are_regressed_from_the_cells_that_pooling_read():
+    from_cells, from_roi = (tiny_network(box={"origin": origin}) for origin in ("cells", "roi"))
+    rois = torch.tensor([[9.0, 15, 33, 41], [7, 17, 31, 39]])  # both read columns 1 to 4 and rows 2 to 5, of 8 px
+    for model, expected in ((from_cells, torch.tensor([[4.0, 12, 36, 44]] * 2)), (from_roi, rois)):
+        model.stages[0].regressor.weight.data.zero_()
+        assert_close(model(model.encode_pixels(torch.zeros(3, 64, 64)), rois).boxes[:, 1], expected)

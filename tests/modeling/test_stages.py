@@ -11,8 +11,7 @@ from fastrcnn.modeling.backbone import Backbone
 from fastrcnn.modeling.loss import DetectionLoss
 from fastrcnn.modeling.network import CascadeOptions, FastRCNN
 from fastrcnn.modeling.poolers import Pooler
-from fastrcnn.modeling.stage import Stage
-from fastrcnn.ops.box_coder import BoxCoder
+from fastrcnn.modeling.variants.corner_targets import AbsoluteStage, CornerCoder
 from fastrcnn.ops.matching import Truth
 
 OBJECT = Truth(torch.tensor([[0.0, 0, 100, 100]]), torch.tensor([1]))
@@ -21,7 +20,7 @@ NO_OBJECTS = Truth(torch.zeros(0, 4), torch.zeros(0, dtype=torch.int64))
 
 def stage(scores=(0.5, 0.5), shifts=((0, 0, 0, 0),), ious=(0.5,)):
     """It always gives `scores`, and adds `shifts` to the corners: one row for each class, or one for all."""
-    made = Stage(3, len(scores) // len(ious) - 1, 4, ious=ious, coder=BoxCoder(len(shifts), (1.0,) * 4, "absolute"))
+    made = AbsoluteStage(3, len(scores) // len(ious) - 1, 4, ious=ious, coder=CornerCoder(len(shifts), (1.0,) * 4))
     for layer, bias in ((made.classifier, torch.tensor(scores).log()), (made.regressor, torch.tensor(shifts))):
         layer.weight.data.zero_()
         layer.bias.data.copy_(bias.flatten())
@@ -89,6 +88,7 @@ def test_the_integral_loss_labels_for_each_classifier_and_averages_their_scores(
         (CascadeOptions(2, 2), 0.9, 57),
         (CascadeOptions(0, 0, iterations=3), 0.2, 53),
         (CascadeOptions(0, 0, regress=False), 0.2, 50),
+        (CascadeOptions(regress=False, iterations=2), 0.5, 50),
     ],
 )
 def test_routes_through_a_cascade(route, score, right):
@@ -104,9 +104,15 @@ def test_every_head_scores_the_last_stages_features():
     model.stages[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][:1]))
     rois = torch.tensor([[0.0, 0, 50, 50], [0, 0, 150, 50]])
     model(image, rois[:1])
-    assert torch.equal(torch.cat(seen), model.pool(image, rois))
+    assert torch.equal(torch.cat(seen), model.pooler(image, rois))
 
 
 def test_each_class_has_its_own_box_within_the_image():
     model, image = detector(stage((0.2, 0.3, 0.5), [(0, 0, 0, 0), (-50, 0, 0, 0), (0, 0, 500, 0)]))
     assert model(image, torch.tensor([[10.0, 10, 50, 50]]))[1][0, 1:].tolist() == [[0, 10, 50, 50], [10, 10, 200, 50]]
+
+
+def test_iou_scores_aim_at_the_refined_boxs_iou():
+    head = stage((0.25, 0.75), [(0, 0, 0, 10)])
+    total = losses_of([head], [[0, 0, 100, 70]], box_weight=0, iou_scores=True).total
+    assert total.item() == pytest.approx(-0.8 * log(0.75) - 0.2 * log(0.25))

@@ -65,3 +65,9 @@ def test_ignored_objects_are_never_background(seed):
     rois = RoiSampler(background_iou=0)(proposals, truth, np.random.default_rng(seed))
     background = rois[box_iou(rois, truth.boxes).amax(1) < 0.5]
     assert box_iou(background, torch.cat([regions, inside])).max() < 0.5
+
+
+def test_matching_a_crowd_in_parts_is_matching_it_whole(monkeypatch):
+    monkeypatch.setattr("fastrcnn.ops.matching.PAIRS_AT_ONCE", 1000)
+    rois, truth = random_boxes(77), Truth(random_boxes(300), torch.arange(1, 301))
+    torch.testing.assert_close(match(rois, truth).ious, box_iou(rois, truth.boxes).amax(dim=1))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from fastrcnn.proposals.selective_search.ranking import distinct
+from fastrcnn.proposals.selective_search.ranking import nms
 from fastrcnn.proposals.selective_search.search import selective_search
 
 
@@ -69,11 +69,11 @@ def test_threads_give_the_same_boxes():
             np.testing.assert_array_equal(boxes, selective_search(image.copy()))
 
 
-def test_distinct_is_greedy_suppression():
+def test_nms_is_greedy_suppression():
     corners = np.random.default_rng(0).uniform(0, 20, (300, 4)).astype(np.float32)
     boxes = corners + np.float32([0, 0, 25, 25])
     table, expected = overlaps(boxes, boxes), []
     for index in range(len(boxes)):
         if (table[index, expected] <= 0.7).all():
             expected.append(index)
-    assert distinct(boxes, 1000, 0.7).tolist() == expected
+    assert nms(boxes, 1000, 0.7).tolist() == expected

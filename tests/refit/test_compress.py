@@ -3,27 +3,24 @@ import shutil
 import pytest
 import torch
 
-from fastrcnn.checkpoint import load_checkpoint
-from fastrcnn.data.framing import Framing
-from fastrcnn.data.images import load_image
-from fastrcnn.data.transforms import framed_pixels
+from fastrcnn.checkpoint import read_checkpoint
 from fastrcnn.errors import UserError
 from fastrcnn.refit.compress import compress
-from tests.untrained import random_rois, saved, untrained
+from tests.untrained import planes, random_rois, saved, untrained
 
 
 @torch.no_grad()
 def fc7_features(path, pixels):
     """Of every stage."""
-    model = load_checkpoint(path).model
+    model = read_checkpoint(path).network()
     torch.manual_seed(0)
-    pooled = model.pool(model.encode_pixels(pixels), random_rois(50, 96, 96))
+    pooled = model.pooler(model.encode_pixels(pixels), random_rois(50, 96, 96))
     return torch.stack([stage.hidden(pooled) for stage in model.stages])
 
 
 def tiny(folder, config):
     source, images = untrained(folder, config)
-    return saved(source, folder / "in.pt"), framed_pixels(load_image(images[0].path), Framing((96, 96), (96, 96)))[0]
+    return saved(source, folder / "in.pt"), planes(images[0].path)
 
 
 def test_full_rank_equals_the_original_even_twice(tmp_path):
@@ -43,8 +40,8 @@ def test_training_images_lower_the_error_and_their_absence_is_said(tmp_path, cap
 
     original, guided, plain = (fc7_features(tmp_path / f"{name}.pt", pixels) for name in ("in", "guided", "plain"))
     assert (guided - original).norm() < (plain - original).norm() / 2
-    result = load_checkpoint(tmp_path / "guided.pt")
-    assert result.model.stages[0].kinds.ranks == (16, 4) and result.training is None
+    result = read_checkpoint(tmp_path / "guided.pt")
+    assert result.description.heads.ranks == (16, 4) and result.training is None
 
 
 def test_mistakes_are_named(tmp_path):

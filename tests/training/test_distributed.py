@@ -8,22 +8,37 @@ from torch.testing import assert_close
 
 import fastrcnn
 from tests.processes import PATIENCE, exit_status, running
-from tests.tiny import ROOT, TINY, as_arguments, stored
+from tests.tiny import LEARNED, ROOT, TINY, as_arguments, stored
 from tests.training.ranks import gradients, save_gradients
+
+
+def gradients_of_two_ranks(settings, folder):
+    with running(save_gradients, 0, settings, folder) as first, running(save_gradients, 1, settings, folder) as second:
+        assert (exit_status(first), exit_status(second)) == (0, 0)
+    return [stored(folder / f"{rank}.pt") for rank in (0, 1)]
+
+
+def assert_ranks_have_the_gradient_of_one_process(settings, folder):
+    assert_close(gradients_of_two_ranks(settings, folder), [gradients(settings)] * 2, atol=1e-5, rtol=1e-3)
 
 
 @pytest.mark.parametrize("model", [{}, {"model.stages": [{"iou": 0.5}, {"iou": 0.6}], "model.neck": "fpn"}])
 def test_two_ranks_have_the_gradient_of_one_process(tiny_data, tmp_path, model):
     # More RoIs are wanted than any image has, so the ranks' counts differ.
     settings = tiny_data | model | {"model.dropout": 0, "model.neck_width": 8, "sampling.rois_per_image": 256}
-    expected = gradients(settings)
-    with (
-        running(save_gradients, 0, settings, tmp_path) as first,
-        running(save_gradients, 1, settings, tmp_path) as second,
-    ):
-        assert (exit_status(first), exit_status(second)) == (0, 0)
-    for rank in (0, 1):
-        assert_close(stored(tmp_path / f"{rank}.pt"), expected, atol=1e-5, rtol=1e-3)
+    assert_ranks_have_the_gradient_of_one_process(settings, tmp_path)
+
+
+def test_two_ranks_learn_proposals_as_one_process_does(tiny_data, tmp_path):
+    settings = tiny_data | {"proposals.method": "learned", "model.dropout": 0, "images.crop": 48}
+    assert_ranks_have_the_gradient_of_one_process(settings, tmp_path)
+
+
+def test_two_ranks_keep_bests_network_in_step(tiny_data, tmp_path):
+    """Batch norms see each rank's own images, so one process would differ."""
+    first, second = gradients_of_two_ranks(tiny_data | LEARNED | {"train.optimizer": "adamw"}, tmp_path)
+    assert_close(first, second, atol=0, rtol=0)
+    assert any(gradient.any() for name, gradient in first.items() if name.startswith("proposal_head."))
 
 
 def test_torchrun_scores_each_image_once(tiny_data, learned_run, tmp_path):

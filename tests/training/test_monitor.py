@@ -7,7 +7,13 @@ import pytest
 import torch
 
 from fastrcnn.errors import UserError
+from fastrcnn.training.forecast import Forecast
 from fastrcnn.training.monitor import Monitor
+
+
+def eta_of(line):
+    hours, minutes, seconds = map(int, line.split("ETA ")[1].split(":"))
+    return 3600 * hours + 60 * minutes + seconds
 
 
 def follow(losses, every=1, **options):
@@ -44,16 +50,37 @@ def test_the_eta_is_within_a_third_after_a_minute_of_uneven_steps(monkeypatch):
     monkeypatch.setattr("fastrcnn.training.monitor.time", SimpleNamespace(perf_counter=lambda: clock.now))
     monkeypatch.setattr("fastrcnn.training.monitor.say", lambda line: lines.append((clock.now, line)))
     monitor = Monitor(len(durations), lambda done: 0.5, Mock())
-    monitor.reserve_seconds = 300
     for step, seconds in enumerate(durations, 1):
         clock.now += seconds
         monitor.record(step, [], {"loss": torch.tensor(1.0)}, [torch.zeros(1)])
-        monitor.report()
+        monitor.report(lambda seconds_per_step: 300)
     later = [(moment, line) for moment, line in lines if moment > 60]
     assert len(later) > 30
     for moment, line in later:
-        hours, minutes, seconds = map(int, line.split("ETA ")[1].split(":"))
-        assert 3600 * hours + 60 * minutes + seconds == pytest.approx(sum(durations) + 300 - moment, rel=1 / 3)
+        assert eta_of(line) == pytest.approx(sum(durations) + 300 - moment, rel=1 / 3)
+
+
+def test_the_eta_counts_caching_only_for_the_images_that_still_need_it(monkeypatch):
+    steps, images, seconds_to_encode, seconds_per_step = 1000, 200, 1.5, 0.2
+    clock, lines = SimpleNamespace(now=0), []
+    monkeypatch.setattr("fastrcnn.training.monitor.time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr("fastrcnn.training.monitor.say", lambda line: lines.append((clock.now, line)))
+    encoder = SimpleNamespace(seconds=0, pixels=0, cache=SimpleNamespace(is_full=False))
+    samples = SimpleNamespace(pixels_per_sample=lambda: 100, pixels_to_encode=lambda _: 100 * images)
+    forecast = Forecast(SimpleNamespace(samples=samples, encoder=encoder, images_per_step=1), steps, 0, 1)
+    monitor = Monitor(steps, lambda done: 0.5, Mock())
+    for step in range(1, steps + 1):
+        clock.now += seconds_per_step
+        if step <= images:
+            clock.now += seconds_to_encode
+            encoder.seconds += seconds_to_encode
+            encoder.pixels += 100
+        monitor.record(step, [], {"loss": torch.tensor(1.0)}, [torch.zeros(1)])
+        monitor.leave_out(forecast.new_caching_seconds())
+        monitor.report(forecast.seconds_besides_steps)
+    assert len(lines) > 30
+    for moment, line in lines:
+        assert eta_of(line) == pytest.approx(clock.now - moment, abs=1)
 
 
 def test_a_run_whose_loss_explodes_but_stays_finite_stops_and_keeps_its_checkpoint(train_tiny):

@@ -11,7 +11,7 @@ import fastrcnn
 from fastrcnn import UserError
 from fastrcnn.training.step import Trainer
 from tests.processes import exit_status, running, train_command, wait_until
-from tests.tiny import TINY, assert_same_weights, stored
+from tests.tiny import LEARNED, TINY, assert_same_weights, stored
 from tests.training.events import curve
 
 LONG = {"train.steps": 150, "train.checkpoint_every": 2, "train.validations": 3, "images.scale_jitter": 0.2}
@@ -39,7 +39,12 @@ def crash(train_tiny, monkeypatch):
 
 @pytest.mark.parametrize(
     ("settings", "workers"),
-    [({}, (0, 3)), ({"train.optimizer": "adamw", "data.val": None}, (2, 0)), ({"precision": "fp16"}, (1, 1))],
+    [
+        ({}, (0, 3)),
+        ({"train.optimizer": "adamw", "data.val": None}, (2, 0)),
+        ({"precision": "fp16"}, (1, 1)),
+        (LEARNED | {"train.lr": 0.01}, (0, 2)),
+    ],
 )
 def test_resuming_across_an_lr_drop_is_exact_with_any_workers(train_tiny, crash, settings, workers):
     settings = settings | {"train.checkpoint_every": 3, "train.log_every": 1, "images.scale_jitter": 0.2}
@@ -160,7 +165,7 @@ def test_fine_tuning_carries_classes_over_by_name(train_tiny, learned_run):
     folder = train_tiny(settings=settings | {"train.steps": 1, "train.lr": 1e-30})
     source = stored(learned_run / "last.pt")
     old, new = source["model"], stored(folder / "last.pt")["model"]
-    rows = [0, *(source["classes"].index(name) + 1 for name in ("star", "circle"))]
+    rows = [0, *(source["description"]["classes"].index(name) + 1 for name in ("star", "circle"))]
     for name, tensor in new.items():
         if ".classifier." in name or ".regressor." in name or ".coder." in name:
             assert torch.equal(tensor.view(4, -1)[[0, 1, 3]], old[name].view(5, -1)[rows])

@@ -2,10 +2,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from fastrcnn.config.loading import load_config
 from fastrcnn.config.schema import TrainConfig
 from fastrcnn.ops.matching import Truth
-from fastrcnn.training.optimizer import build_optimizer, learning_rate
-from tests.tiny import assert_same_weights, stored, trainer_and_batches
+from fastrcnn.training.muon import MuonWithAdamW, orthogonalised
+from fastrcnn.training.optimizer import Schedule, build_optimizer
+from tests.tiny import LEARNED, TINY, assert_same_weights, trainer_and_batches
 
 CASCADE = {"model.stages": [{"iou": 0.5}, {"iou": 0.6}], "model.box.class_specific": False}
 FROZEN_VIT = {
@@ -24,13 +26,13 @@ def without_objects(batch):
 def test_the_fused_optimiser_matches_the_plain_one_without_foreground_and_after_a_resume(tiny_data, optimizer):
     settings = tiny_data | {"train.optimizer": optimizer, "train.lr": 0.01 if optimizer == "sgd" else 0.001}
     (plain, batches), (fused, _), (resumed, _) = (trainer_and_batches(settings) for _ in range(3))
-    plain.optimizer = build_optimizer(plain.model, plain.config.train, fused=False)
+    plain.optimizer = build_optimizer(plain.model, load_config(TINY, settings).train, fused=False)
     steps = list(batches.between(0, 4))
     for batch in (without_objects(steps[0]), steps[1]):
         plain.train_on(batch)
         fused.train_on(batch)
     state = fused.state()
-    for own in state["optimizer"].values():  # stored in another layout than the channels-last weights'
+    for own in state.optimizer.values():  # stored in another layout than the channels-last weights'
         own.update({key: value.contiguous() for key, value in own.items()})
     resumed.model.load_state_dict(fused.model.state_dict())
     resumed.restore(fused.step, state)
@@ -55,29 +57,57 @@ def test_a_step_is_the_papers_sgd_and_leaves_frozen_layers_alone(tiny_data):
             assert_close(weight.detach(), before[name] - change, atol=1e-7, rtol=1e-6)
 
 
-@pytest.mark.parametrize("settings", [{}, CASCADE, {"train.clip_norm": 0.1}, {"sampling.hard_examples": 8}])
-def test_large_layers_that_step_during_the_backward_pass_end_as_the_optimisers(tiny_data, monkeypatch, settings):
-    weights = []
-    for block in (2**22, 400):
-        monkeypatch.setattr("fastrcnn.ops.blockwise_linear.BLOCK_ELEMENTS", block)
-        trainer, batches = trainer_and_batches(tiny_data | settings | {"train.weight_decay": 0.1})
-        for batch in batches.between(0, 8):
-            trainer.train_on(batch)
-        weights.append(trainer.model.state_dict())
-    assert (trainer.model.stages[0].fc6.weight.grad is None) == ("train.clip_norm" not in settings)
-    assert_close(*weights, atol=1e-5, rtol=0)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        LEARNED,
+        LEARNED | {"model.frozen_stages": 0, "model.backbone": "test_resnet", "model.detail_backbone": None},
+        {"proposals.method": "learned", "model.neck": "fpn", "model.neck_width": 8},
+        {"model.pooler.kind": "warp", "model.pooler.warp_side": 32},
+        CASCADE | FROZEN_VIT,
+    ],
+)
+def test_every_trainable_weight_is_in_the_optimiser_once(tiny_data, settings):
+    trainer, _ = trainer_and_batches(tiny_data | settings)
+    optimised = [weight for group in trainer.optimizer.param_groups for weight in group["params"]]
+    trainable = [weight for weight in trainer.model.parameters() if weight.requires_grad]
+    assert sorted(map(id, optimised)) == sorted(map(id, trainable))
 
 
-def test_schedules():
-    paper, cosine = TrainConfig(), TrainConfig(steps=100, lr=1, schedule="cosine", warmup=0.1)
-    assert [learning_rate(paper, step) for step in (0, 29_999, 30_000)] == pytest.approx([1e-3, 1e-3, 1e-4])
-    assert [learning_rate(cosine, step) for step in (0, 50, 100)] == pytest.approx([0.1, 0.5, 0])
+def test_schedules(tiny_data):
+    defaults = TrainConfig().model_dump(include={"steps", "lr", "lr_drops"})
+    paper, cosine = trainer_and_batches(tiny_data | {"train": defaults})[0].schedule, Schedule(100, 1, warmup=0.1)
+    assert [paper(step) for step in (0, 29_999, 30_000)] == pytest.approx([1e-3, 1e-3, 1e-4])
+    assert [cosine(step) for step in (0, 50, 100)] == pytest.approx([0.1, 0.5, 0])
 
 
-@pytest.mark.parametrize("model", [{}, FROZEN_VIT], ids=["resnet", "vit"])
-def test_the_feature_cache_changes_nothing(train_tiny, model):
+@pytest.mark.parametrize("shape", [(16, 100), (100, 16), (192, 2592)])
+def test_orthogonalising_keeps_the_singular_vectors_and_evens_their_values(shape):
+    torch.manual_seed(0)
+    left, values, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    matrix = left * torch.logspace(0, -1, len(values)) @ right
+    in_own_basis = left.T @ orthogonalised(matrix) @ right.T
+    assert_close(in_own_basis, in_own_basis.diag().diag(), atol=5e-3, rtol=0)
+    assert in_own_basis.diag().min() > 0.6 and in_own_basis.diag().max() < 1.25
+
+
+def test_muon_moves_a_convolution_along_its_gradients_polar_factor_and_leaves_biases_to_adamw():
+    torch.manual_seed(0)
+    weight, bias = torch.zeros(8, 4, 3, 3, requires_grad=True), torch.zeros(8, requires_grad=True)
+    weight.grad, bias.grad = torch.randn_like(weight), torch.randn_like(bias)
+    left, _, right = torch.linalg.svd(weight.grad.flatten(1), full_matrices=False)
+    groups = [{"params": [weight], "orthogonalise": True}, {"params": [bias], "orthogonalise": False}]
+    MuonWithAdamW(groups, lr=0.1).step()
+    assert torch.cosine_similarity(-weight.flatten(), (left @ right).flatten(), dim=0) > 0.97
+    assert_close(bias.detach(), -0.1 * bias.grad.sign())
+
+
+@pytest.mark.parametrize(
+    ("model", "partial"), [({}, 4e-4), (FROZEN_VIT, 2e-5), (LEARNED, 1e-4)], ids=["resnet", "vit", "crops"]
+)
+def test_the_feature_cache_changes_nothing(train_tiny, model, partial):
     settings = model | {"train.steps": 20, "images.short_sides": [48, 64]}
-    budgets = {"off": 0, "partial": 4e-4 if not model else 2e-5, "on": 1}
+    budgets = {"off": 0, "partial": partial, "on": 1}
     off, *others = (train_tiny(name, settings | {"train.feature_cache_gb": gb}) for name, gb in budgets.items())
     for other in others:
         assert_same_weights(other / "last.pt", off / "last.pt")
@@ -89,7 +119,7 @@ def test_the_cache_keeps_what_its_budget_allows(tiny_data):
     trainer, batches = trainer_and_batches(tiny_data | {"train.feature_cache_gb": 3.5 * one_image / 1e9})
     for batch in batches.between(0, 6):
         trainer.train_on(batch)
-    assert sum(batches.example(position).view.pixels is None for position in range(12)) == 3
+    assert sum(batches.example(position).pixels == {} for position in range(12)) == 3
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
@@ -101,15 +131,3 @@ def test_mixed_precision_follows_float32(tiny_data, precision, model):
         losses.append([trainer.train_on(batch).total.item() for batch in batches.between(0, 2)])
         assert {weight.dtype for weight in trainer.model.parameters()} == {torch.float32}
     assert losses[1] == pytest.approx(losses[0], rel=0.02)
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"precision": "bf16", "images.scale_jitter": 0.3, "images.test_short_sides": [48, 96]},
-        {"model.box.targets": "absolute", "model.box.standardise": "measured", "model.box.loss": "giou"},
-        {"model.box.weight": 0, "proposals.method": "dense", "proposals.dense_count": 100},
-    ],
-)
-def test_other_methods_run_to_the_end(train_tiny, settings):
-    assert stored(train_tiny(settings=settings | {"train.steps": 2}) / "last.pt")["step"] == 2

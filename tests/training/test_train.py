@@ -11,8 +11,9 @@ from fastrcnn import UserError
 from fastrcnn.config.loading import load_config
 from fastrcnn.proposals.propose import propose
 from tests.data.writers import picture, voc_object, voc_xml, write
-from tests.tiny import TINY, assert_same_weights, stored
+from tests.tiny import LEARNED, TINY, assert_same_weights, stored
 from tests.training.events import curve
+from tests.untrained import saved, untrained
 
 
 def metrics_of(folder):
@@ -94,33 +95,51 @@ def test_a_broken_image_stops_the_run_before_it_starts(train_tiny, tiny_data, tm
     assert not (tmp_path / "run").exists()
 
 
-def test_empty_tiny_and_odd_images_and_a_class_with_one_box_train(train_tiny, tmp_path):
+@pytest.mark.parametrize("model", [{"model.box.standardise": "measured"}, {"proposals.method": "learned"}, LEARNED])
+def test_empty_tiny_and_odd_images_and_a_class_with_one_box_train(train_tiny, tmp_path, model):
     data = tmp_path / "data"
     for index, size in enumerate([(1, 1), (20, 4000), (64, 64), (64, 48)]):
         labelled_image(data, f"empty{index}", size=size)
     labelled_image(data, "speck", voc_object("rare", (3, 3, 4, 4)))
     labelled_image(data, "whole", *(voc_object("cat", (index, 1, 100, 80)) for index in (1, 9)))
     files = sorted(data.iterdir())
-    settings = {"data.train": data, "data.val": data, "model.box.standardise": "measured", "train.log_every": 1}
+    settings = model | {"data.train": data, "data.val": data, "train.log_every": 1}
     folder = train_tiny(settings=settings)
     assert np.isfinite(list(curve(folder, "train/loss").values())).all()
     assert 0 in curve(folder, "train/foreground_share").values()
     log = (folder / "train.log").read_text()
-    assert "images.short_sides" in log and "same image in train and val" in log
+    assert "objects are under" in log and "same image in train and val" in log
     assert sorted(data.iterdir()) == files
 
 
-def test_the_detection_cap_follows_a_crowded_val_image_or_is_reported(train_tiny, learned_run, tmp_path, capsys):
-    corners = [(x, y, x + 5, y + 5) for x in range(1, 90, 6) for y in range(1, 60, 6)]
-    labelled_image(tmp_path / "crowd", "crowd", *(voc_object("star", own) for own in corners))
-    folder = train_tiny(settings={"data.val": tmp_path / "crowd", "test.max_detections": "auto", "train.steps": 1})
-    assert load_config(folder / "config.yaml").test.max_detections >= len(corners) == 150
+def test_no_cap_drops_confident_detections_unless_it_is_set_and_then_it_is_reported(tmp_path, capsys):
+    corners = [(x, y, x + 9, y + 9) for x in range(1, 256, 16) for y in range(1, 192, 16)]
+    labelled_image(tmp_path / "crowd", "crowd", *(voc_object("circle", own) for own in corners), size=(256, 192))
+    boxes = np.float32(corners) - np.float32([1, 1, 0, 0])
+    np.savez(tmp_path / "boxes.npz", crowd=boxes)
+    checkpoint, _ = untrained(tmp_path, settings={"model.box.weight": 0, "test.max_detections": "auto"})
+    checkpoint.model["stages.0.classifier.bias"][1] = 20  # everything is a circle
+    path = saved(checkpoint, tmp_path / "sure.pt")
+    assert len(fastrcnn.Detector.load(path).predict(tmp_path / "crowd/crowd.png", boxes)) == len(corners) == 192
+
+    settings = {
+        "data.val": tmp_path / "crowd",
+        "proposals.method": "file",
+        "proposals.val_file": tmp_path / "boxes.npz",
+    }
+    assert fastrcnn.evaluate(path, settings)["coco_ap50"] == pytest.approx(1)
     assert "test.max_detections" not in capsys.readouterr().out
-    fastrcnn.evaluate(learned_run / "last.pt", {"data.val": tmp_path / "crowd"}, out=tmp_path / "eval")
-    assert len(json.loads((tmp_path / "eval" / "coco_results.json").read_text())) > 20  # the run's own cap
-    assert "test.max_detections" not in capsys.readouterr().out
-    fastrcnn.evaluate(learned_run / "last.pt", {"data.val": tmp_path / "crowd", "test.max_detections": 30})
+    assert fastrcnn.evaluate(path, settings | {"test.max_detections": 96})["coco_ap50"] == pytest.approx(0.5, abs=0.01)
     assert "Raise test.max_detections" in capsys.readouterr().out
+
+
+def test_scoring_training_images_and_dropping_objects_leave_notes(learned_run, tiny_data, tmp_path):
+    assert metrics_of(learned_run)["notes"] == []
+    data = shutil.copytree(tiny_data["data.train"], tmp_path / "data")
+    labelled_image(data, "other", voc_object("star"), voc_object("unicorn"))
+    fastrcnn.evaluate(learned_run / "last.pt", {"data.val": data}, out=tmp_path / "eval")
+    for text in (json.dumps(metrics_of(tmp_path / "eval")["notes"]), (tmp_path / "eval/report.html").read_text()):
+        assert "also a training image" in text and "unicorn" in text
 
 
 def test_imported_proposals_train_as_our_own_do(train_tiny, tiny_data, tmp_path):
