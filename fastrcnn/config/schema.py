@@ -222,7 +222,9 @@ class TrainConfig(Section):
     log_every: PositiveInt = 20
     """Steps between points on the curves."""
     init_from: Path | None = None
-    """A checkpoint to fine-tune. Classes are matched by name, and new ones start afresh."""
+    """A checkpoint to fine-tune. Its network, classes and data carry over, and `lr` is lowered unless you set it."""
+    transfer: bool = False
+    """With `init_from`: take only the weights, for another task. It is so whenever no class is in common."""
     feature_cache_gb: NonNegativeFloat = 0.0
     """Room for the frozen layers' outputs, on disk or on the GPU. Past it they are recomputed, alike."""
     workers: NonNegativeInt | None = None

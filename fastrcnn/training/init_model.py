@@ -1,5 +1,6 @@
 """The network that a new run starts from: the pretrained backbone, or a checkpoint to fine-tune."""
 
+import math
 from pathlib import Path
 
 import torch
@@ -13,6 +14,8 @@ from fastrcnn.modeling.build import build_network, describe_network
 from fastrcnn.modeling.network import FastRCNN
 from fastrcnn.system.console import say
 from fastrcnn.training.seen_images import training_fingerprints
+
+NEW_CLASS_ODDS = 0.01  # against background, at first
 
 
 def init_model(config: Config, classes: tuple[str, ...]) -> tuple[Checkpoint, FastRCNN]:
@@ -28,42 +31,55 @@ def init_model(config: Config, classes: tuple[str, ...]) -> tuple[Checkpoint, Fa
 
 def _fine_tuned(start: Checkpoint, path: Path) -> tuple[Checkpoint, FastRCNN]:
     source, description = read_checkpoint(path), start.description
-    if source.description.settings.backbone == description.settings.backbone:
-        description = description.model_copy(update={"backbone": source.description.backbone})
+    heads = source.description.heads
+    if heads.ranks:
+        raise UserError(f"train.init_from: {path} is compressed. Give the checkpoint that it was made from.")
+    for part in ("backbone", "detail_backbone"):  # timm may have changed its own description since
+        if getattr(source.description.settings, part) == getattr(description.settings, part):
+            description = description.model_copy(update={part: getattr(source.description, part)})
     model = build_network(description, pretrained=False)
     old_labels = match_classes(start.classes, source.classes, distinct=True)
-    rows = {0: 0} | {label: old_labels[name] for label, name in enumerate(start.classes, 1) if old_labels[name]}
-    counts = len(start.classes) + 1, len(source.classes) + 1
-    heads = source.description.heads
+    old_rows = [0, *(old_labels[name] or None for name in start.classes)]
     afresh = {"classifier": heads.classifier != "softmax", "regressor": heads.regressor != "learned"}
     for name, tensor in model.state_dict().items():
         part = name.split(".")[2] if name.startswith("stages.") else ""
         if afresh.get(part):
             continue
-        by_class = part == "classifier" or (part in ("regressor", "coder") and description.settings.box.class_specific)
         try:
-            if by_class:
-                _copy_classes(tensor, source.model[name], part == "classifier", rows, *counts)
+            if part == "classifier":
+                _copy_classifier(tensor, source.model[name], old_rows, len(source.classes) + 1)
+            elif part in ("regressor", "coder") and description.settings.box.class_specific:
+                _copy_boxes(tensor, source.model[name], old_rows, len(source.classes) + 1)
             else:
                 tensor.copy_(source.model[name].view_as(tensor))
         except (KeyError, RuntimeError):
             raise UserError(
-                f"train.init_from: {path} has another network (at {name}). Use the `model` settings of its run."
+                f"train.init_from: {path} has another network (at {name}). Leave out your `model` and `proposals` "
+                "settings, and its own are used."
             ) from None
-    say(f"Fine-tuning {path}: {len(rows) - 1} of {len(start.classes)} classes carry over.")
+    say(f"Fine-tuning {path}: {sum(map(bool, old_rows))} of {len(start.classes)} classes carry over.")
+    if heads.classifier == "svm" or heads.regressor == "ridge":
+        say("Note: its refitted layers start afresh. To keep its score, give the checkpoint that it was made from.")
     return start.changed(description=description, trained_on=list(training_fingerprints(source))), model
 
 
-def _copy_classes(
-    new: Tensor, old: Tensor, class_minor: bool, rows: dict[int, int], count: int, old_count: int
-) -> None:
-    """A classifier's rows go by head and then class; a regressor's by class and then coordinate."""
-    if class_minor:
-        new, old = new.unflatten(0, (-1, count)).transpose(0, 1), old.unflatten(0, (-1, old_count)).transpose(0, 1)
-    else:
-        new, old = new.unflatten(0, (count, -1)), old.unflatten(0, (old_count, -1))
-    for row, old_row in rows.items():
-        new[row].copy_(old[old_row].view_as(new[row]))
+def _copy_classifier(new: Tensor, old: Tensor, old_rows: list[int | None], old_count: int) -> None:
+    """Rows go by classifier and then class. An added class starts as a sliver of background, so no score moves."""
+    is_bias = new.ndim == 1
+    new, old = new.unflatten(0, (-1, len(old_rows))), old.unflatten(0, (-1, old_count))
+    for row, old_row in enumerate(old_rows):
+        if old_row is not None:
+            new[:, row] = old[:, old_row].view_as(new[:, row])
+        elif any(old_rows):
+            new[:, row] = old[:, 0].view_as(new[:, row]) + (math.log(NEW_CLASS_ODDS) if is_bias else 0)
+
+
+def _copy_boxes(new: Tensor, old: Tensor, old_rows: list[int | None], old_count: int) -> None:
+    """Rows go by class and then coordinate."""
+    new, old = new.unflatten(0, (len(old_rows), -1)), old.unflatten(0, (old_count, -1))
+    for row, old_row in enumerate(old_rows):
+        if old_row is not None:
+            new[row] = old[old_row].view_as(new[row])
 
 
 @torch.no_grad()

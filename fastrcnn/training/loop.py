@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from fastrcnn.checkpoint import Checkpoint, Selection, read_checkpoint
@@ -33,6 +34,7 @@ class TrainingLoop:
     checkpoint: Checkpoint  # all but the weights and the step
     folder: Path
     curves: TensorBoardLogger
+    scores_start: bool = False  # of a model that is already trained, so that `best.pt` is never worse
     validations: int = 1
     patience: int | None = None
     checkpoint_every: int = 1000
@@ -43,7 +45,7 @@ class TrainingLoop:
         trainer, steps = self.trainer, self.trainer.schedule.steps
         monitor = Monitor(steps, trainer.schedule, self.curves, trainer.scaler.is_enabled())
         stops = sorted({max(1, steps * index // self.validations) for index in range(1, self.validations + 1)})
-        due = [stop for stop in stops if stop >= trainer.step]
+        due = [stop for stop in ([0, *stops] if self.scores_start else stops) if stop >= trainer.step]
         forecast = Forecast(self.batches, steps - trainer.step, self._pixels_in(watched), len(due))
         for stop in due:
             self._train_until(stop, monitor, forecast)
@@ -51,11 +53,13 @@ class TrainingLoop:
             validation = self._validate(watched, "val" if watched is val else "held_out")
             forecast.note_validation(time.perf_counter() - started)
             self.checkpoint = self.checkpoint.changed(threshold=best_f1_threshold(watched, validation.detections))
-            best_step = distributed.on_first_rank(lambda: self._keep_if_best(validation))  # noqa: B023
+            best_step = distributed.on_first_rank(partial(self._keep_if_best, validation))
             if self.patience and sum(best_step < other <= stop for other in stops) >= self.patience:
                 say(f"Stopping early: no gain since step {best_step}.")
                 break
         self._save_last()  # with the last validation's threshold
+        if best_step == 0:
+            say(f"No step beat the starting model, so {self.folder / 'best.pt'} keeps it. Use that, not last.pt.")
         if watched is not val:
             validation = self._validate(val, "val")
         self.curves.add_summary(trainer.step, validation)

@@ -16,19 +16,24 @@ from fastrcnn.config.schema import Config, resolved
 from fastrcnn.errors import UserError
 from fastrcnn.system.console import say
 
-FIXED = ("train.optimizer", "train.init_from", "data.held_out_fraction")
+FIXED = ("train.optimizer", "train.init_from", "train.transfer", "data.held_out_fraction")
 
 
 def resumed_settings(last: Checkpoint, settings: Config, config: str | Path, overrides: Overrides) -> Config:
     """`settings` were loaded from `config` and `overrides`.
 
-    A run begun by another version keeps its own recipe, since the bundled one may have changed since.
+    A run begun by another version keeps its own recipe, since the bundled one may have changed since. A fine-tuning
+    run keeps what it took from its source, which may have changed or gone.
     """
-    if last.recipes == RECIPES_VERSION:
+    if last.recipes == RECIPES_VERSION and not last.config.train.init_from:
         return settings
     given, own = flatten(as_plain_data(settings)), users_own_keys(config, overrides) | {"device", "precision"}
     changes = {key: value for key, value in given.items() if key in own and (value != "auto" or key in ALWAYS_AUTO)}
-    say("This run was begun by an earlier version, so it keeps its own settings, except those that you gave.")
+    if last.recipes != RECIPES_VERSION:
+        say("This run was begun by an earlier version, so it keeps its own settings, except those that you gave.")
+    sources, stored = settings.data.train or [], last.config.data.train or []
+    if last.config.train.init_from and sources == stored[: len(sources)]:  # the rest were joined
+        changes.pop("data.train", None)
     return override(last.config, changes)
 
 

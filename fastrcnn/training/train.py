@@ -10,11 +10,11 @@ import torch
 
 from fastrcnn.checkpoint import Checkpoint, read_checkpoint
 from fastrcnn.config.auto import resolve_auto
-from fastrcnn.config.loading import Overrides, as_yaml, load_training_config, override
+from fastrcnn.config.loading import Overrides, as_yaml, load_training_config, override, users_own_keys
 from fastrcnn.config.schema import Config
 from fastrcnn.data.near_copies import fingerprints
 from fastrcnn.data.problems import say_problems, stop_on_fatal
-from fastrcnn.data.splits import Splits, describe, read_splits
+from fastrcnn.data.splits import Splits, describe
 from fastrcnn.inference.build import build_pipeline
 from fastrcnn.modeling.network import FastRCNN
 from fastrcnn.proposals.build import source_for_splits
@@ -26,6 +26,7 @@ from fastrcnn.system.devices import Runtime, choose_runtime
 from fastrcnn.system.storage import write_json, write_text
 from fastrcnn.training.box_statistics import measure_box_statistics
 from fastrcnn.training.build import build_batches, build_encoder, build_trainer, build_validator
+from fastrcnn.training.fine_tuning import Plan, plan_fine_tuning, read_fine_tuning_splits, read_joined_splits
 from fastrcnn.training.init_model import init_model
 from fastrcnn.training.loop import TrainingLoop
 from fastrcnn.training.reach import low_recall, measure_recall, too_small
@@ -50,19 +51,21 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
     """
     settings = load_training_config(config, overrides)
     runtime = choose_runtime(settings.device, settings.precision)
+    plan, init_from = Plan(settings), settings.train.init_from
+    if init_from and (init_from.exists() or not resume):  # a run that has begun no longer needs its source
+        plan = plan_fine_tuning(settings, users_own_keys(config, overrides))
     with (
         distributed.process_group(runtime.device),
-        claimed_run_folder(settings, config, overrides, resume) as folder,
+        claimed_run_folder(plan.config, config, overrides, resume) as folder,
         torch.random.fork_rng(devices=[]),  # the calling program keeps its own random numbers
     ):
         last_path = folder / "last.pt"
         last = read_checkpoint(last_path) if last_path.exists() else None
-        if last:
-            settings = resumed_settings(last, settings, config, overrides)
-        elif resume:
+        if resume and not last:
             say(f"There is no {last_path} to resume from, so the run starts at step 0.")
+        settings = resumed_settings(last, plan.config, config, overrides) if last else plan.config
         with distributed.first_rank_first():  # the others then find the images' metadata in the cache
-            splits = read_splits(settings, held_digests=last.held_out if last else ())
+            splits = _read_splits(settings, plan, last)
         stop_on_fatal(splits.problems)
         settings = resolve_auto(override(settings, {"output_dir": folder}), splits.train)
         source = source_for_splits(settings, splits)
@@ -73,6 +76,14 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
         if not last and settings.model.box.standardise == "measured" and not settings.train.init_from:
             measure_box_statistics(model, settings, splits.train, source)
         return _run(settings, runtime, start, model.to(runtime.device), splits, source, folder)
+
+
+def _read_splits(config: Config, plan: Plan, last: Checkpoint | None) -> Splits:
+    if last or not config.train.init_from:
+        return read_joined_splits(config, held_digests=last.held_out if last else ())
+    for note in plan.notes:
+        say(note)
+    return read_fine_tuning_splits(plan)
 
 
 def _prepare_data(config: Config, splits: Splits, source: ProposalSource) -> None:
@@ -116,18 +127,22 @@ def _run(
     batches = build_batches(config, splits.train.images, source, model.backbone, encoder)
     say(f"Training {config.train.steps:,} steps of {batches.images_per_step} images on {runtime}, in {folder}")
     say(f"Watch it with: {shell_command('tensorboard', '--logdir', folder)}")
+    scores_start = bool(config.train.init_from) and not config.train.transfer
+    revalidates = config.train.validations > 1 or scores_start
     with closing(TensorBoardLogger(folder if writes else None, config, start.step)) as curves:
         loop = TrainingLoop(
             trainer,
             batches,
-            build_validator(config, source, runtime, encoder.cache if config.train.validations > 1 else None),
+            build_validator(config, source, runtime, encoder.cache if revalidates else None),
             partial(build_pipeline, model, config, runtime),
             checkpoint,
             folder,
             curves,
+            scores_start,
             **config.train.model_dump(include={"validations", "patience", "checkpoint_every", "log_every"}),
         )
-        metrics = loop.run(val, splits.held_out if config.data.val and splits.held_out else val).metrics
+        stops_early_on = splits.held_out if config.data.val and config.train.patience else None
+        metrics = loop.run(val, stops_early_on or val).metrics
     if writes:
         write_json(folder / "metrics.json", metrics)
     say_metrics(metrics)
