@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from fastrcnn.commands import check, compress, evaluate, export, predict, propose, refit, score, train
+from fastrcnn.commands import audit, check, compress, evaluate, export, predict, propose, refit, score, train
 from fastrcnn.errors import UserError
 from fastrcnn.system.process import set_up_process
 
@@ -23,6 +23,7 @@ app.command()(score.score)
 app.command()(propose.propose)
 app.command()(check.check)
 app.command()(predict.predict)
+app.command()(audit.audit)
 app.command()(refit.refit)
 app.command()(compress.compress)
 app.command()(export.export)
