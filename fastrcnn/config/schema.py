@@ -108,6 +108,8 @@ class PoolerConfig(Section):
     """RoI max pooling, RoI align, SPPnet's pyramid, or R-CNN's warped crops."""
     size: Annotated[int, Field(ge=1, le=28)] = 7
     """The side of the pooled grid."""
+    coarse_size: Annotated[int, Field(ge=0, le=7)] = 0
+    """With the `fusion` neck: the side of a second grid, on the wide map of stride 16, which tells classes apart."""
     context: NonNegativeFloat = 0.0
     """Boxes grow by this fraction of their size before pooling."""
     warp_side: Side = 224

@@ -19,6 +19,7 @@ model:
   pooler:
     kind: align
     size: 9
+    coarse_size: 2
     context: 1
   head_convolutions: 2
   head_width: 192
@@ -35,17 +36,17 @@ sampling:
 train:
   steps: auto
   auto_epochs: 16
-  auto_steps_range: [1500, 40000]
+  auto_steps_range: [1300, 40000]
   images_per_step: 8
   optimizer: muon
   lr: 0.003
   bias_lr_scale: 1
-  weight_decay: 0.05
+  weight_decay: 0.2
   clip_norm: 5
   schedule: cosine
   warmup: 0.05
   validations: 2
   feature_cache_gb: 40
 test:
-  nms_iou: 0.6
-  voting_iou: 0.6
+  nms_iou: 0.55
+  voting_iou: 0.65

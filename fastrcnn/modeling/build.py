@@ -13,6 +13,7 @@ from fastrcnn.modeling.poolers import POOLERS, Pooler, RoiExtractor
 from fastrcnn.modeling.proposal_head import ProposalHead
 from fastrcnn.modeling.roi_convolutions import RoiConvolutions
 from fastrcnn.modeling.stage import Stage
+from fastrcnn.modeling.two_level_features import TwoLevelPooler
 from fastrcnn.modeling.variants.corner_targets import AbsoluteStage, CornerCoder, NormalisedStage
 from fastrcnn.modeling.variants.refitted_layers import LowRankLinear, RidgeRegressor, SvmClassifier
 from fastrcnn.modeling.variants.warped_crops import WarpedCrops, pixels_only
@@ -98,7 +99,12 @@ def _extractor(config: ModelConfig, backbone: Backbone) -> RoiExtractor:
         return WarpedCrops(backbone, pooler.warp_side, pooler.size, pooler.context)
     op, grids = POOLERS[pooler.kind]
     levels = 1 if config.neck == "fusion" else None
-    return Pooler(op, grids or (pooler.size,), pooler.context, config.box.origin == "cells", levels)
+    extractor = Pooler(op, grids or (pooler.size,), pooler.context, config.box.origin == "cells", levels)
+    return TwoLevelPooler(extractor, _coarse_grid(config)) if _coarse_grid(config) else extractor
+
+
+def _coarse_grid(config: ModelConfig) -> int:
+    return config.pooler.coarse_size if config.neck == "fusion" else 0
 
 
 def _stage(description: ModelDescription, index: int, bins: int, channels: int, width: int) -> Stage:
@@ -107,7 +113,7 @@ def _stage(description: ModelDescription, index: int, bins: int, channels: int, 
     fixed_stds = config.stages[index].stds or tuple(std / (index + 1) for std in (0.1, 0.1, 0.2, 0.2))
     stds = (1.0,) * 4 if config.box.standardise == "off" else fixed_stds
     coder = coder_type(classes + 1 if config.box.class_specific else 1, stds)
-    features = bins * channels
+    features = bins * channels + _coarse_grid(config) ** 2 * config.neck_width
     stage = stage_type(features, classes, width, config.dropout, tuple(config.stages[index].iou), coder)
     if config.head_convolutions:
         stage.convolutions = RoiConvolutions(config.pooler.size, channels, config.head_convolutions // 2)

@@ -14,6 +14,8 @@ from fastrcnn.modeling.proposal_head import ProposalHead
 from fastrcnn.modeling.stage import Stage
 from fastrcnn.ops.boxes import clip
 
+OBJECTNESS_SHARE = 0.3  # of a geometric mean with the heads' scores
+
 
 @dataclass(frozen=True)
 class CascadeOptions:
@@ -77,7 +79,7 @@ class FastRCNN(nn.Module):
                 rois, objectness = rois[kept], None if objectness is None else objectness[kept]
         scores, deltas = self.run_heads(image, rois, stages[options.first_scored :])
         if objectness is not None:
-            scores = (scores * objectness[:, None]).sqrt()
+            scores = scores ** (1 - OBJECTNESS_SHARE) * objectness[:, None] ** OBJECTNESS_SHARE
         if options.regress:
             labels = torch.arange(scores.shape[1], device=rois.device).expand(rois.shape[0], -1)
             boxes = stages[-1].decode(image.extent, self.origins(image, rois, stages[-1]), deltas, labels)

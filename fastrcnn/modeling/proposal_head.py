@@ -15,9 +15,9 @@ from fastrcnn.ops.boxes import clip
 
 BINS = 16  # the distance to each side is a distribution over so many whole cells (Li et al., 2020)
 PRIOR = 0.01  # the objectness before training
-LEAST_OBJECTNESS = 0.03  # so the number of proposals follows the image's content
-FEWEST, MOST = 32, 60_000  # cells that NMS sees
-NMS_IOU = 0.75
+LEAST_OBJECTNESS = 0.015  # so the number of proposals follows the image's content
+FEWEST, MOST = 100, 60_000  # cells that NMS sees
+NMS_IOU = 0.8
 
 
 class Level(NamedTuple):

@@ -40,17 +40,21 @@ class Crops(Samples):
     def at(self, position: int, batch_size: int, rng: np.random.Generator) -> Sample:
         index, mirrored = image_at(position, len(self.views), self.seed, batch_size)
         view = self.views[index]
-        zoom = (1 + self.scale_jitter) ** rng.uniform(-1, 1)
-        side = self.cell * round(self.side / zoom / self.cell)
+        # A zoom, and a third as much stretch.
+        zooms = (1 + self.scale_jitter) ** (rng.uniform(-1, 1) + rng.uniform(-1, 1) * np.array([1, -1]) / 3)
+        sides = self.cell * (self.side / zooms / self.cell).round().astype(int)
         size, objects = np.array(view.transform.size), _object_centres(view.image, view.transform)
         if len(objects) and rng.random() < ON_AN_OBJECT:
-            corner = objects[rng.integers(len(objects))] - side * rng.uniform(0.15, 0.85, 2)
+            corner = objects[rng.integers(len(objects))] - sides * rng.uniform(0.15, 0.85, 2)
         else:
-            corner = rng.uniform(0, size) - side / 2
-        slack = size - side  # negative where the view is the smaller, and the crop is padded
+            corner = rng.uniform(0, size) - sides / 2
+        slack = size - sides  # negative where the view is the smaller, and the crop is padded
         corner = corner.clip(np.minimum(slack, 0), np.maximum(slack, 0))
         x, y = (self.cell * round(value / self.cell) for value in corner)
-        return Sample(view, Transform((x, y, x + side, y + side), (self.side, self.side), mirrored and self.flip))
+        return Sample(
+            view,
+            Transform((x, y, x + int(sides[0]), y + int(sides[1])), (self.side, self.side), mirrored and self.flip),
+        )
 
     def pixels_per_sample(self) -> float:
         return self.side**2

@@ -52,6 +52,8 @@ def _fused(config: ModelConfig, model: Any, stages: Stages, detail: Backbone | N
             for blocks in (frozen, trained)
         )
         strides, frozen_stride = [resolved(config.stride)], resolved(config.stride) if frozen else 1
+    if trained:  # then crops are cut from the pixels, so that the layers that train see real augmentation
+        frozen, trained, frozen_stride = [], [block.requires_grad_(False) for block in frozen] + trained, 1
     first_frozen_stride = min(frozen_stride, strides[0])
     channels = stages.channels
     if detail:
