@@ -14,6 +14,7 @@ from fastrcnn.modeling.encoded_image import Extent
 from fastrcnn.modeling.loss import Losses
 from fastrcnn.modeling.network import FastRCNN
 from fastrcnn.system import distributed
+from fastrcnn.training.convolutions import training_convolutions
 from fastrcnn.training.encoder import Encoder
 from fastrcnn.training.examples import Example
 from fastrcnn.training.objective import Objective
@@ -49,7 +50,7 @@ class Trainer:
         self.optimizer.zero_grad()
         for group in self.optimizer.param_groups:
             group["lr"] = self.schedule(self.step) * group["lr_scale"]
-        with self.runtime.autocast():
+        with self.runtime.autocast(), training_convolutions(self.runtime):
             total = self._synchronised(batch)
         with self.runtime.without_tf32():
             self.scaler.scale(total).backward()
