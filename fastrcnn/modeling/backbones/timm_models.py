@@ -18,7 +18,8 @@ ANY_SIZE: dict[str, dict[str, Any]] = {
     **{family: {"dynamic_img_size": True} for family in ("vision_transformer", "deit", "eva")},
     "swin_transformer": {"strict_img_size": False},
 }
-CHAINS = ("resnet", "vgg", "convnext", "efficientnet", "mobilenetv3", "regnet")  # each stage feeds only the next
+# The families in which each stage feeds only the next.
+CHAINS = ("resnet", "vgg", "convnext", "efficientnet", "mobilenetv3", "regnet", "vision_transformer")
 TORCHVISION_VGG_LAYERS = {"classifier.0": "pre_logits.fc1", "classifier.3": "pre_logits.fc2"}
 
 
@@ -59,8 +60,8 @@ def load_timm_model(
         options = {"bn_eps": 1e-3}
     try:
         pretrained = weights == "pretrained"
-        model = timm.create_model(source if pretrained else name, pretrained, **architecture.arguments | options)
-        model.reset_classifier(0)  # type: ignore[operator]
+        model: Any = timm.create_model(source if pretrained else name, pretrained, **architecture.arguments | options)
+        model.reset_classifier(0)
         if weights not in ("pretrained", "random"):
             _load_local_weights(model, Path(weights))
     except Exception as error:  # the hub, safetensors, pickle and torch each raise their own
@@ -68,7 +69,7 @@ def load_timm_model(
             f"Can't load the weights of {source} from {key}={weights}: {str(error)[:300]}\n"
             f"Check the name and the network, or download the model's file and set {key} to its path."
         ) from error
-    model.pretrained_cfg |= {"mean": architecture.mean, "std": architecture.std}  # type: ignore[operator]
+    model.pretrained_cfg |= {"mean": architecture.mean, "std": architecture.std}
     if weights == "random":
         for layer in model.modules():
             if isinstance(layer, nn.BatchNorm2d):  # timm starts some at 0: frozen, they would shut their branch

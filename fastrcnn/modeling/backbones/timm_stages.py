@@ -8,11 +8,13 @@ from timm.models._features import FeatureGetterNet
 from timm.models.mobilenetv3 import MobileNetV3
 from timm.models.resnet import ResNet
 from timm.models.vgg import VGG
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
 from fastrcnn.errors import UserError
 from fastrcnn.modeling.backbone import Block
 from fastrcnn.modeling.backbones.fast_layers import fold_batch_norms, use_fast_layers
+from fastrcnn.modeling.backbones.split_transformer import FirstBlocks, LastBlocks
 
 FINEST_LEVEL = 4  # the stride of a pyramid's first map
 
@@ -45,7 +47,13 @@ def timm_stages(
         if isinstance(layer, nn.BatchNorm2d):
             layer.requires_grad_(False)
     depths = _spaced_depths(stages, joined_depths) if len(taps) == 1 else taps
-    if in_stages and len(last_of_stride) == len(stages):
+    patch = strides[-1] if getattr(model, "dynamic_img_size", False) else 1
+    one_plain_map = type(model) is VisionTransformer and not pyramid and len(depths) == 1
+    if in_stages and one_plain_map and 0 < frozen_count < len(stages):
+        use_fast_layers(model)
+        last_blocks = LastBlocks(model, frozen_count, len(stages))  # before `FirstBlocks` cuts them off
+        return Stages([Block(FirstBlocks(model, frozen_count))], [Block(last_blocks)], channels, strides, patch, patch)
+    if in_stages and patch == 1 and len(last_of_stride) == len(stages):
         blocks = _chain(model, len(stages), len(taps))
     else:
         joined = len(depths) > len(taps)
@@ -54,7 +62,6 @@ def timm_stages(
         blocks = [Block(_FeatureMaps(model, depths, joined))]
         frozen_count = 1 if frozen_count == len(stages) else 0
     frozen_stride = strides[-1] if frozen_count == len(blocks) else stages[frozen_count - 1]["reduction"]
-    patch = strides[-1] if getattr(model, "dynamic_img_size", False) else 1
     return Stages(
         blocks[:frozen_count], blocks[frozen_count:], channels, strides, frozen_stride if frozen_count else 1, patch
     )
