@@ -37,16 +37,19 @@ class Row:
     title: str
     paper: str
     config: str = ""
+    train: dict[str, Any] = field(default_factory=dict)
     seeds: int = 1
     base: str = ""
     steps: list[str] = field(default_factory=list)
     test: dict[str, Any] = field(default_factory=dict)
     seed_offset: int = 0
 
-    @property
-    def runs(self) -> list["Row"]:
-        """One for each seed. The first keeps the row's name."""
-        return [self, *(replace(self, name=f"{self.name}_{at + 1}", seed_offset=at) for at in range(1, self.seeds))]
+    def runs(self, seeds: Sequence[int] | None = None) -> list["Row"]:
+        """One for each of `seeds`, or of the row's own. Seed 0 keeps the name. A row with a base has no other."""
+        if self.base:
+            return [self]
+        seeds = range(self.seeds) if seeds is None else seeds
+        return [replace(self, name=f"{self.name}_{at + 1}", seed_offset=at) if at else self for at in seeds]
 
 
 def read_rows() -> dict[str, Row]:
@@ -60,12 +63,14 @@ class Study:
     def __init__(self, out: Path, overrides: Sequence[str], rows: dict[str, Row]) -> None:
         self.out, self.rows, self.overrides = out.absolute(), rows, ["train.validations=1", *overrides]
 
-    def run(self, names: Sequence[str]) -> bool:
+    def run(self, names: Sequence[str], seeds: Sequence[int] | None = None) -> bool:
         """Run these rows and those they start from. Returns whether all succeeded."""
-        for run in (run for row in self.rows.values() for run in row.runs):
-            self._refuse_other_settings(run)
-        bases = {self.rows[name].base for name in names}
-        runs = [run for name, row in self.rows.items() for run in row.runs if name in names or run.name in bases]
+        bases, runs = {self.rows[name].base for name in names}, []
+        for name, row in self.rows.items():
+            for run in self.started_runs(row):
+                self._refuse_other_settings(run)
+            chosen = row.runs(seeds) if name in names else []
+            runs += [row, *chosen] if name in bases and row not in chosen else chosen
         for run in runs:
             if "coco_ap" not in self.result(run):
                 say(f"\n== {run.name}: {run.title}")
@@ -74,11 +79,20 @@ class Study:
             write_text(self.out / "table.md", table(self))
         return not any("error" in self.result(run) for run in runs)
 
+    def started_runs(self, row: Row) -> list[Row]:
+        """Whichever seeds earlier commands chose."""
+        endings = (folder.name.removeprefix(f"{row.name}_") for folder in self.out.glob(f"{row.name}_*"))
+        return row.runs([0, *sorted(int(ending) - 1 for ending in endings if ending.isdigit())])
+
     def result(self, run: Row) -> Result:
         return _read(self.out / run.name / "result.json")
 
     def _config(self, run: Row) -> Config:
-        return load_training_config(run.config or self.rows[run.base].config, self.overrides)
+        trained = self.rows[run.base] if run.base else run
+        return load_training_config(trained.config, self._overrides(trained))
+
+    def _overrides(self, run: Row) -> list[str]:
+        return [*self.overrides, *(f"{key}={json.dumps(value)}" for key, value in run.train.items())]
 
     def _settings(self, run: Row) -> dict[str, Any]:
         return flatten(as_plain_data(self._config(run))) | {"the row's steps and test": [run.steps, run.test]}
@@ -105,8 +119,8 @@ class Study:
 
     def _train(self, run: Row, config: Config) -> tuple[Path, Result, float]:
         folder = self.out / run.name
-        own = [f"output_dir={folder}", f"seed={config.seed + run.seed_offset}"]
-        metrics = _read(folder / "metrics.json") or fastrcnn.train(run.config, self.overrides + own, resume=True)
+        own = [*self._overrides(run), f"output_dir={folder}", f"seed={config.seed + run.seed_offset}"]
+        metrics = _read(folder / "metrics.json") or fastrcnn.train(run.config, own, resume=True)
         return folder / "last.pt", metrics, _training_seconds(folder)
 
     def _derive(self, run: Row, settings: dict[str, Any]) -> tuple[Path, Result, float]:
@@ -149,13 +163,13 @@ def _training_seconds(folder: Path) -> float:
 def _test_seconds(checkpoint: Path, settings: dict[str, Any]) -> float:
     """From an image file and its proposals to detections."""
     from fastrcnn.data.splits import read_splits
-    from fastrcnn.proposals.sources import proposals_for
+    from fastrcnn.proposals.build import source_for_splits
 
     detector = fastrcnn.Detector.load(checkpoint, settings)
     splits, seconds = read_splits(detector.config), []
-    proposals = proposals_for(detector.config, splits)
+    source = source_for_splits(detector.config, splits)
     for image in splits.val.images[:1] + splits.val.images[:TIMED_IMAGES]:  # the first is a warm-up
-        boxes, started = proposals(image), time.perf_counter()
+        boxes, started = source.of_file(image), time.perf_counter()
         detector.predict(image.path, boxes)
         seconds.append(time.perf_counter() - started)
     return median(seconds[1:])
@@ -169,7 +183,7 @@ def table(study: Study) -> str:
 
 
 def _lines(study: Study, row: Row) -> Iterator[list[str]]:
-    results = {run.name: result for run in row.runs if (result := study.result(run))}
+    results = {run.name: result for run in study.started_runs(row) if (result := study.result(run))}
     finished = [result for result in results.values() if "error" not in result]
     for name, result in results.items():
         if "error" in result:
@@ -192,10 +206,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="data.train, data.val and any other setting")
     parser.add_argument("--out", type=Path, required=True, help="the folder for the runs and the table")
     parser.add_argument("--only", nargs="+", choices=rows, default=[*rows], metavar="ROW", help=", ".join(rows))
+    seeds_help = "added to `seed` for each row that trains, such as 0 1 2. By default, as many as the row lists"
+    parser.add_argument("--seeds", nargs="+", type=int, choices=range(100), metavar="N", help=seeds_help)
     options = parser.parse_intermixed_args(arguments)
     study = Study(options.out, options.overrides, rows)
     try:
-        succeeded = study.run(options.only)
+        succeeded = study.run(options.only, options.seeds)
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:

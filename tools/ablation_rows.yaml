@@ -1,11 +1,12 @@
-# The rows of tools/ablate.py, most important first. A row either trains `config`, or starts from the checkpoint of
-# the row `base`, changes it by `steps` (refits and `compress`), and evaluates it with the settings `test`.
+# The rows of tools/ablate.py, most important first. A row either trains `config` with the settings `train`, or starts
+# from the checkpoint of the row `base`, changes it by `steps` (refits and `compress`), and evaluates it with `test`.
 # `paper` is the papers' own figure: VOC07 mAP with VGG16 unless it says otherwise.
 custom: {title: Fast R-CNN, config: custom, seeds: 3, paper: "66.9 mAP; 34.9 COCO AP"}
 cascade: {title: Cascade R-CNN, config: cascade, seeds: 3, paper: "up: 34.9 → 38.9 COCO AP, 7.1 → 15.8 AP90"}
 
 no_regression: {title: No regression at test, base: custom, test: {test.regress: false}, paper: "down: 66.9 → 63.4"}
 iterative: {title: Iterative regression, base: custom, test: {test.iterations: 3}, paper: "up a little: 34.9 → 35.4 COCO AP"}
+voting: {title: Box voting, base: custom, test: {test.voting_iou: 0.6}, paper: no figure}
 ridge: {title: Ridge regressors, base: custom, steps: [ridge], paper: "above no regression: 54.2 → 58.5 for R-CNN"}
 svm: {title: SVMs in place of softmax, base: custom, steps: [svm], paper: "level: 66.9 → 66.8"}
 svd: {title: Truncated SVD, base: custom, steps: [compress], paper: "level, and faster: 66.9 → 66.6, 0.32 → 0.22 s"}
@@ -19,6 +20,7 @@ multi_scale_test:
   test: {images.test_short_sides: [384, 461, 550, 691, 960], images.long_side_limit: 1600}
   paper: "up a little, when trained so too: 57.1 → 58.4 with CaffeNet"
 
+roi_origin: {title: Boxes regressed from the RoI, config: custom, train: {model.box.origin: roi}, paper: "the paper's choice"}
 dense: {title: Dense boxes, config: ablations/dense, paper: "down: 59.2 → 52.9 with the medium network"}
 dense_cascade: {title: Dense boxes with the cascade, config: ablations/dense_cascade, paper: left open}
 dense_fitted: {title: Dense boxes of fitted shapes, config: ablations/dense_fitted, paper: no figure}

@@ -17,6 +17,7 @@ SETTINGS = {
     "model.backbone": "resnet10t",
     "model.weights": "random",
     "images.short_sides": 64,
+    "images.flip": True,
     "test.max_detections": 100,
     "device": "cpu",
     "precision": "fp32",
@@ -59,10 +60,8 @@ def test_the_peer_is_the_same_detector_as_ours(photos, tmp_path):
     assert labels[0] == expected.labels[0]
 
 
-def test_both_sides_take_training_steps(photos, monkeypatch):
-    monkeypatch.setattr(ours, "CEILING_SIDES", {"cpu": 64})
+def test_both_sides_take_training_steps(photos):
     measured = ours.step(photos, SETTINGS, 1)
-    assert measured.figures["GFLOP/s"] > 0
     assert len(measured.seconds) == len(peer_cases.step(photos, SETTINGS, 1, "float32").seconds) == 1
 
 

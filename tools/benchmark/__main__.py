@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from fastrcnn.system.storage import write_json
 from tools.benchmark.bench import Bench
 from tools.benchmark.cases import DEFAULT_CASES, OPT_IN_CASES
+from tools.benchmark.commands import PHOTO_COUNTS
 from tools.benchmark.table import Row, markdown, progress_line
 
 CASES = DEFAULT_CASES | OPT_IN_CASES
@@ -26,18 +27,19 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="gets every timing, after each row")
     add("--photos", type=int, default=50, help="how many `search` runs on")
     add("--backbones", nargs="+", default=["vgg16.tv_in1k", "resnet18.tv_in1k"], help="timm's VGGs and ResNets")
-    add("--short-side", type=int, default=600, help="of the images in `step` and `detect`")
+    add("--short-side", type=int, default=600, help="of the images in the step and detect cases")
     add("--train", type=Path, metavar="PATH", help="the training labels of `end_to_end`")
     add("--val", type=Path, metavar="PATH", help="the validation labels of `end_to_end`")
-    add("--peer-steps", type=int, nargs="?", const=1000, metavar="N", help="`end_to_end` trains the peer too (1000)")
+    add("--peer-steps", type=int, default=1000, metavar="N", help="how long the peer trains in `end_to_end`")
+    add("--sizes", nargs="+", choices=PHOTO_COUNTS, default=[*PHOTO_COUNTS], help="of the inputs of `commands`")
     add("--shrink", type=int, default=1, metavar="N", help="divides the sizes of `scale` and `commands`, for a trial")
     options = parser.parse_args(arguments)
     if options.voc is None and set(options.only) - WITHOUT_PHOTOS:
         parser.error("these cases need --voc")
     if "end_to_end" in options.only and not (options.train and options.val):
         parser.error("end_to_end needs --train and --val")
-    if min(options.repeats, options.photos, options.shrink) < 1:
-        parser.error("--repeats, --photos and --shrink must be at least 1")
+    if min(options.repeats, options.photos, options.peer_steps, options.shrink) < 1:
+        parser.error("--repeats, --photos, --peer-steps and --shrink must be at least 1")
     for path in filter(None, (options.voc, options.train, options.val)):
         if not path.exists():
             parser.error(f"{path} does not exist")
@@ -52,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if set(options.only) - WITHOUT_PHOTOS:
             bench.lay_out_photos()
         try:
-            for row in (row for name in options.only for row in CASES[name](bench)):
+            for row in (row for name, case in CASES.items() if name in options.only for row in case(bench)):
                 rows.append(row)
                 print(progress_line(row), file=sys.stderr, flush=True)
                 if options.json:

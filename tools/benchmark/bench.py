@@ -47,11 +47,12 @@ class Bench:
         self.call("untrained.write", self.photos, self.settings(backbone), options.repeats + 1, path)
         return path
 
-    def settings(self, backbone: str, precision: str = "auto") -> dict[str, Any]:
+    def settings(self, backbone: str, precision: str = "fp32") -> dict[str, Any]:
         """The paper's recipe. Background from any IoU below 0.5 makes sure that every step has all its 128 RoIs."""
         return {
             "model.backbone": backbone,
             "images.short_sides": self.options.short_side,
+            "images.flip": True,
             "sampling.background_iou": 0,
             "train.feature_cache_gb": 0,
             "test.max_detections": 100,

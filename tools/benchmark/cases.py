@@ -1,12 +1,11 @@
 """The cases. Each yields rows of the table, and names the functions that fresh processes run for it."""
 
-import json
 import shutil
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from tools.benchmark.bench import Bench
 from tools.benchmark.commands import commands
+from tools.benchmark.end_to_end import end_to_end
 from tools.benchmark.measurement import Measurement
 from tools.benchmark.table import Row
 
@@ -30,26 +29,29 @@ def roi_pool(bench: Bench) -> Iterator[Row]:
         yield Row(f"RoI pooling, 2,000 RoIs on 512×38×50, {remark}", {"ours": ours, "stock": stock})
 
 
-def step(bench: Bench) -> Iterator[Row]:
-    for backbone in bench.options.backbones:
-        arguments = bench.photos, bench.settings(backbone), _repeats(bench, backbone)
-        ours = bench.call("ours.step", *arguments)
-        yield Row(f"Training step, {backbone}", {"ours": ours} | _peers(bench, "peer_cases.step", *arguments))
-
-
 def step_fp32(bench: Bench) -> Iterator[Row]:
     for backbone in bench.options.backbones:
-        repeats = _repeats(bench, backbone)
-        ours = bench.call("ours.step", bench.photos, bench.settings(backbone, "fp32"), repeats)
-        stock = bench.call("peer_cases.step", bench.photos, bench.settings(backbone), repeats, None)
-        yield Row(f"Training step, {backbone}, both in fp32", {"ours": ours, "stock": stock})
+        arguments = bench.photos, bench.settings(backbone), _repeats(bench, backbone)
+        sides = {"ours": bench.call("ours.step", *arguments), "stock": bench.call("peer_cases.step", *arguments, None)}
+        yield Row(f"Training step, {backbone}, fp32", sides)
 
 
-def detect(bench: Bench) -> Iterator[Row]:
+def detect_fp32(bench: Bench) -> Iterator[Row]:
     for backbone in bench.options.backbones:
         arguments = bench.photos, bench.settings(backbone), bench.checkpoint(backbone), bench.options.repeats
-        sides = {"ours": bench.call("ours.detect", *arguments)} | _peers(bench, "peer_cases.detect", *arguments)
-        yield Row(f"One new image to boxes, {backbone}", sides)
+        ours, stock = bench.call("ours.detect", *arguments), bench.call("peer_cases.detect", *arguments, None)
+        yield Row(f"One new image to boxes, {backbone}, fp32", {"ours": ours, "stock": stock})
+
+
+def step_mixed(bench: Bench) -> Iterator[Row]:
+    for backbone in bench.options.backbones:
+        yield from _mixed(bench, "Training step", "step", backbone, _repeats(bench, backbone))
+
+
+def detect_mixed(bench: Bench) -> Iterator[Row]:
+    for backbone in bench.options.backbones:
+        arguments = bench.checkpoint(backbone), bench.options.repeats
+        yield from _mixed(bench, "One new image to boxes", "detect", backbone, *arguments)
 
 
 def startup(bench: Bench) -> Iterator[Row]:
@@ -66,21 +68,7 @@ def svd(bench: Bench) -> Iterator[Row]:
     compressing = bench.fastrcnn("compress", full, "--out", small)
     after, before = (bench.call("ours.head", path, options.device, options.repeats) for path in (small, full))
     sides = {"compressed": compressing if compressing.error else after, "full": before}
-    yield Row(f"The head of {backbone} on 2,000 RoIs", sides)
-
-
-def end_to_end(bench: Bench) -> Iterator[Row]:
-    options, run = bench.options, bench.folder / "end_to_end"
-    settings = [f"data.train={options.train}", f"data.val={options.val}", f"device={options.device}"]
-    sides = {"ours": bench.fastrcnn("train", "custom", *settings, f"output_dir={run}", cache=run / "cache")}
-    _add_accuracy(sides["ours"], run / "metrics.json")
-    work = "`custom`, from labels to metrics, empty cache"
-    if options.peer_steps:
-        arguments = [*settings, f"train.steps={options.peer_steps}"], run / "peer.json"
-        sides["stock"] = bench.call("peer_training.train_and_score", *arguments, cache=run / "peer_cache")
-        _add_accuracy(sides["stock"], run / "peer.json")
-        work += f"; the peer trains {options.peer_steps:,} steps"
-    yield Row(work, sides)
+    yield Row(f"The head of {backbone} on 2,000 RoIs, fp32", sides)
 
 
 def scale(bench: Bench) -> Iterator[Row]:
@@ -100,19 +88,19 @@ def _repeats(bench: Bench, backbone: str) -> int:
     return bench.options.repeats * (1 if slow else QUICK_WORK_REPEATS)
 
 
-def _peers(bench: Bench, function: str, *arguments: object) -> dict[str, Measurement]:
-    """The tuned peer autocasts to whatever our `precision: auto` picks on this hardware."""
-    tunings = {"stock": None, "tuned": bench.hardware["auto precision"]}
-    return {side: bench.call(function, *arguments, tuning) for side, tuning in tunings.items()}
-
-
-def _add_accuracy(measurement: Measurement, metrics_file: Path) -> None:
-    if not measurement.error:
-        metrics = json.loads(metrics_file.read_text())
-        measurement.figures |= {"AP": metrics["coco_ap"], "AP50": metrics["coco_ap50"]}
+def _mixed(bench: Bench, work: str, function: str, backbone: str, *arguments: object) -> Iterator[Row]:
+    """Ours and the tuned peer in what `precision: auto` picks, unless that is fp32. The stock peer stays in fp32."""
+    dtype = bench.hardware["auto precision"]
+    if dtype == "float32":
+        return
+    sides = {"ours": bench.call(f"ours.{function}", bench.photos, bench.settings(backbone, "auto"), *arguments)}
+    for side, tuning in (("stock", None), ("tuned", dtype)):
+        sides[side] = bench.call(f"peer_cases.{function}", bench.photos, bench.settings(backbone), *arguments, tuning)
+    yield Row(f"{work}, {backbone}, ours and tuned in {dtype}", sides)
 
 
 DEFAULT_CASES: dict[str, Case] = {
-    case.__name__: case for case in (search, roi_pool, step, step_fp32, detect, startup, svd)
+    case.__name__: case
+    for case in (search, step_fp32, detect_fp32, roi_pool, step_mixed, detect_mixed, startup, svd)  # fp32 first
 }
 OPT_IN_CASES: dict[str, Case] = {case.__name__: case for case in (end_to_end, scale, commands)}

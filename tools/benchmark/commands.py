@@ -6,8 +6,8 @@ from pathlib import Path
 from tools.benchmark.bench import Bench
 from tools.benchmark.table import Row
 
-METHODS = ("custom", "cascade", "integral", "iterative", "sppnet", "rcnn", "best")
-SMALL, LARGE = "small input", "large input"
+METHODS = ("custom", "cascade", "integral", "iterative", "sppnet", "rcnn", "best", "fast")
+PHOTO_COUNTS = {"small": 30, "large": 3000}  # a large set is ten times the usual few hundred
 STEPS = 30
 PYCOCOTOOLS = """
 from pycocotools.coco import COCO
@@ -26,45 +26,56 @@ for photo in pathlib.Path(sys.argv[2]).glob("[0-9]*"):
 
 
 def commands(bench: Bench) -> Iterator[Row]:
-    """A large set is ten times the usual few hundred photos. For `compress` and `export`, the input is a network."""
-    counts = {SMALL: 30, LARGE: max(30, 3000 // bench.options.shrink)}
-    folders = {size: bench.folder / size.replace(" ", "-") for size in counts}
-    for size, folder in folders.items():
-        for part, count in (("train", counts[size]), ("val", counts[size] // 3), ("watched", 10)):
-            bench.call("workload.copy_some", bench.photos, count, folder / part)
-    yield Row("The floor: importing torch, torchvision and timm", {SMALL: bench.python("-c", "import timm")})
-    lines = {size: _on_photos(folders[size], bench.options.device) for size in counts}
-    for work in lines[SMALL]:
-        yield Row(work, {size: bench.python(*lines[size][work], cache=folders[size] / "cache") for size in counts})
-    backbone = bench.options.backbones[0]
-    networks = {SMALL: folders[SMALL] / "custom/last.pt", LARGE: bench.checkpoint(backbone)}
-    for work, name in (("compress", "compressed.pt"), ("export", "model.onnx")):
-        sides = {size: bench.fastrcnn(work, networks[size], "--out", folders[size] / name) for size in counts}
-        yield Row(f"`{work}` of `custom` and of {backbone}", sides)
+    """In fp32. A third as many photos are evaluated and predicted as are trained on, and a video has as many frames."""
+    options, lines = bench.options, {}
+    for size in options.sizes:
+        folder, count = bench.folder / size, max(PHOTO_COUNTS["small"], PHOTO_COUNTS[size] // options.shrink)
+        for part, photos in (("train", count), ("val", count // 3), ("watched", 10)):
+            bench.call("workload.copy_some", bench.photos, photos, folder / part)
+        bench.call("workload.write_video", bench.photos, count // 3, folder / "video.mp4")
+        network = folder / "custom/last.pt" if size == "small" else bench.checkpoint(options.backbones[0])
+        lines[size] = _lines(folder, options.device, network)
+    for work in lines[options.sizes[0]]:
+        sides = {
+            f"{size} input": bench.python(*lines[size][work], cache=bench.folder / size / "cache") for size in lines
+        }
+        yield Row(work, sides)
 
 
-def _on_photos(folder: Path, device: str) -> dict[str, list[object]]:
+def _lines(folder: Path, device: str, network: Path) -> dict[str, list[object]]:
     """Arguments for Python, in order: later ones read the checkpoint, results and cached proposals of earlier ones."""
     train, val, watched = (folder / part / "labels.json" for part in ("train", "val", "watched"))
-    checkpoint, results, on_device = folder / "custom/last.pt", folder / "eval/coco_results.json", f"device={device}"
+    checkpoint, fast, graph = folder / "custom/last.pt", folder / "fast/last.pt", folder / "fast.onnx"
+    results, photos, video = folder / "eval/coco_results.json", val.parent, folder / "video.mp4"
+    runtime = [f"device={device}", "precision=fp32"]
     data = [f"data.train={train}", f"data.val={watched}"]
-    training = [*data, on_device, f"train.steps={STEPS}", "train.validations=1"]
+    training = [*data, *runtime, f"train.steps={STEPS}", "train.validations=1"]
     lines: dict[str, list[object]] = {
         "`propose`": ["propose", train.parent, "--out", folder / "proposals.npz"],
         "`check`": ["check", "custom", *data],
         **{f"`train {name}`": ["train", name, *training, f"output_dir={folder / name}"] for name in METHODS},
+        "`audit fast`": ["audit", "fast", *training, "--out", folder / "audit"],
         **{
-            f"`refit {solver}`": ["refit", solver, checkpoint, on_device, "--out", folder / f"{solver}.pt"]
+            f"`refit {solver}`": ["refit", solver, checkpoint, *runtime, "--out", folder / f"{solver}.pt"]
             for solver in ("ridge", "svm", "box")
         },
-        "`eval`, with its report": ["eval", checkpoint, on_device, f"data.val={val}", "--out", results.parent],
-        "`predict`": ["predict", checkpoint, val.parent, on_device, "--out", folder / "predicted"],
+        "`eval`, with its report": ["eval", checkpoint, *runtime, f"data.val={val}", "--out", results.parent],
+        "`compress` (small: `custom`; large: the paper's head)": ["compress", network, "--out", folder / "svd.pt"],
+        "`export` of the same": ["export", network, "--out", folder / "classic.onnx"],
+        "`export` of `fast`": ["export", fast, "--out", graph],
+        "`export --int8` of `fast`": ["export", fast, "--int8", "--out", folder / "int8.onnx"],
+        "`predict` with `custom`": ["predict", checkpoint, photos, *runtime, "--out", folder / "by_custom"],
+        "`predict` with `fast`": ["predict", fast, photos, *runtime, "--out", folder / "by_fast"],
+        "`predict --labels`": ["predict", fast, photos, *runtime, "--labels", "yolo", "--out", folder / "labelled"],
+        "`predict` with `fast.onnx`": ["predict", graph, photos, "--out", folder / "by_graph"],
+        "`predict` with `fast.onnx`, on 720p video": ["predict", graph, video, "--out", folder / "on_video"],
         "`score`": ["score", val, results],
     }
-    programs = {
+    programs: dict[str, list[object]] = {
+        "The floor: importing torch, torchvision and timm": ["import timm"],
         "pycocotools on the same results": [PYCOCOTOOLS, val, results],
-        "`fastrcnn.evaluate`": [EVALUATE, checkpoint, on_device, f"data.val={val}"],
-        "`Detector.predict` on each photo": [DETECTOR, checkpoint, val.parent, on_device],
+        "`fastrcnn.evaluate`": [EVALUATE, checkpoint, *runtime, f"data.val={val}"],
+        "`Detector.predict` on each photo": [DETECTOR, checkpoint, photos, *runtime],
     }
     return {work: ["-m", "fastrcnn", *line] for work, line in lines.items()} | {
         work: ["-c", f"import sys\n{code}", *arguments] for work, (code, *arguments) in programs.items()

@@ -14,7 +14,7 @@ from fastrcnn.config.auto import resolve_auto
 from fastrcnn.config.loading import load_training_config
 from fastrcnn.data.problems import say_problems
 from fastrcnn.data.splits import read_splits
-from fastrcnn.proposals.sources import proposals_for
+from fastrcnn.proposals.build import source_for_splits
 from fastrcnn.structures import Boxes
 from fastrcnn.training.loop import TrainingLoop
 from fastrcnn.training.train import train
@@ -39,7 +39,8 @@ def generate(folder: Path, images: int, boxes: int) -> None:
     say_problems(splits.problems)
     proposals = _random_boxes(PROPOSALS, rng)
     with patch("fastrcnn.proposals.sources.selective_search", lambda *_, **__: proposals):
-        proposals_for(resolve_auto(config, splits.train), splits).prepare(splits.train.images + splits.val.images)
+        source = source_for_splits(resolve_auto(config, splits.train), splits)
+        source.prepare(splits.train.images + splits.val.images)
 
 
 def start_and_load(folder: Path, device: str, batches: int) -> Measurement:

@@ -5,21 +5,17 @@ from statistics import median
 from typing import Any
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
+from fastrcnn.checkpoint import read_checkpoint
 from fastrcnn.config.loading import override
 from fastrcnn.inference.detector import Detector
 from fastrcnn.ops import roi_pooling
-from fastrcnn.proposals.sources import Proposals
-from fastrcnn.system.devices import Runtime, choose_runtime
-from fastrcnn.training.encoding import Encoder
-from fastrcnn.training.examples import TrainingBatches
-from fastrcnn.training.init_model import new_network
-from fastrcnn.training.step import Trainer
+from fastrcnn.proposals.build import build_source
+from fastrcnn.system.devices import choose_runtime
+from fastrcnn.training.build import build_batches, build_encoder, build_trainer
+from fastrcnn.training.init_model import init_model
 from tools.benchmark.measurement import Measurement, time_each
 from tools.benchmark.workload import POOLED_MAP, POOLED_ROIS, read_photos
-
-CEILING_SIDES = {"cpu": 2048, "cuda": 8192}
 
 
 def roi_pool(file: Path, device: str, repeats: int, precision: str) -> Measurement:
@@ -32,24 +28,16 @@ def roi_pool(file: Path, device: str, repeats: int, precision: str) -> Measureme
 def step(file: Path, settings: dict[str, Any], repeats: int) -> Measurement:
     photos, config = read_photos(file), override({}, settings)
     runtime = choose_runtime(config.device, config.precision)
-    model = new_network(config, photos.labelled.classes).to(runtime.device)
-    encoder, proposals = Encoder(model, runtime), Proposals(config.proposals)
-    proposals.prepare(photos.alike)
-    trainer = Trainer(model, encoder, config)
-    batches = TrainingBatches(config, photos.alike, proposals, encoder, model.backbone.size_multiple)
-    stream = batches.between(0, repeats + 2)
-    measured = time_each(lambda _: trainer.train_on(next(stream)), range(repeats + 1), config.device)
-    with FlopCounterMode(display=False) as counter:
-        trainer.train_on(next(stream))
-    measured.figures["GFLOP/s"] = counter.get_total_flops() / median(measured.seconds) / 1e9
-    for dtype in dict.fromkeys([torch.float32, runtime.dtype]):
-        name = f"{str(dtype).removeprefix('torch.')} matmul"
-        measured.figures[name] = _matmul_ceiling(Runtime(runtime.device, dtype))
-    return measured
+    model = init_model(config, photos.labelled.classes)[1].to(runtime.device)
+    encoder, source = build_encoder(config, model, runtime), build_source(config)
+    source.prepare(photos.alike)
+    trainer = build_trainer(config, model, encoder)
+    stream = build_batches(config, photos.alike, source, model.backbone, encoder).between(0, repeats + 1)
+    return time_each(lambda _: trainer.train_on(next(stream)), range(repeats + 1), config.device)
 
 
 def detect(file: Path, settings: dict[str, Any], checkpoint: Path, repeats: int) -> Measurement:
-    detector, found = Detector.load(checkpoint, {"device": settings["device"]}), []
+    detector, found = Detector.load(checkpoint, {key: settings[key] for key in ("device", "precision")}), []
     images = read_photos(file).first_alike(repeats + 1)
     measured = time_each(lambda image: found.append(len(detector.predict(image.path))), images, settings["device"])
     measured.figures["detections"] = median(found[1:])
@@ -57,17 +45,9 @@ def detect(file: Path, settings: dict[str, Any], checkpoint: Path, repeats: int)
 
 
 def head(checkpoint: Path, device: str, repeats: int) -> Measurement:
-    """From pooled features to logits and deltas."""
-    detector, runtime = Detector.load(checkpoint, {"device": device}), choose_runtime(device)
-    model = detector.model
-    pooled = torch.rand(POOLED_ROIS, model.pooler.bins * model.backbone.channels).to(runtime.device, runtime.dtype)
-    with torch.no_grad(), runtime.autocast():
-        chunks = pooled.split(model.rois_per_pass)
+    """From pooled features to logits and deltas, in fp32."""
+    model = read_checkpoint(checkpoint).network().to(device).eval()
+    pooled = torch.rand(POOLED_ROIS, model.pooler.bins * model.backbone.channels, device=device)
+    chunks = pooled.split(model.pooler.rois_per_pass)
+    with torch.no_grad():
         return time_each(lambda _: [model.stages[0](chunk) for chunk in chunks], range(repeats + 1), device)
-
-
-def _matmul_ceiling(runtime: Runtime) -> float:
-    """GFLOP/s in the fastest of a few large matrix products."""
-    side = CEILING_SIDES[runtime.device.type]
-    matrix = torch.randn(side, side).to(runtime.device, runtime.dtype)
-    return 2 * side**3 / min(time_each(lambda _: matrix @ matrix, range(4), runtime.device.type).seconds) / 1e9

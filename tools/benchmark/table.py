@@ -6,13 +6,17 @@ from statistics import median
 
 from tools.benchmark.measurement import Measurement
 
-LEGEND = "Times are medians, with the fastest and slowest in brackets. Peak memory is in the order of the columns."
+LEGEND = (
+    "Times are medians, with the fastest and slowest in brackets. Peak memory is in the order of the columns. "
+    "Ours and the peers all have glibc keep freed memory, as the `fastrcnn` command does."
+)
 
 
 @dataclass(frozen=True)
 class Row:
     work: str
     sides: dict[str, Measurement]  # the others are compared with the first
+    footnote: str = ""
 
 
 def markdown(machine: str, rows: Sequence[Row]) -> str:
@@ -20,7 +24,8 @@ def markdown(machine: str, rows: Sequence[Row]) -> str:
     tables: dict[str, list[Row]] = {}
     for row in rows:
         tables.setdefault(next(iter(row.sides)), []).append(row)
-    return "\n\n".join([f"{machine}.", *map(_table, tables.values()), LEGEND])
+    footnotes = [f"{row.work}: {row.footnote}" for row in rows if row.footnote]
+    return "\n\n".join([f"{machine}.", *map(_table, tables.values()), LEGEND, *footnotes])
 
 
 def progress_line(row: Row) -> str:

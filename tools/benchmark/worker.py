@@ -6,8 +6,10 @@ from importlib import import_module
 from pathlib import Path
 
 from fastrcnn.errors import UserError
+from fastrcnn.system.process import keep_freed_memory
 
 if __name__ == "__main__":
+    keep_freed_memory()  # as the command line does. The peer gets it too.
     job = Path(sys.argv[1])
     name, arguments = pickle.loads(job.read_bytes())
     module, function = name.split(".")

@@ -16,6 +16,7 @@ from fastrcnn.system.threads import map_ahead
 from tools.benchmark.measurement import Measurement
 
 ALIKE_PHOTOS = 24
+VIDEO_SIZE = 1280, 720
 POOLED_MAP, POOLED_ROIS = (1, 512, 38, 50), 2000
 
 
@@ -40,10 +41,10 @@ def lay_out(labels: Path, file: Path, device: str) -> Measurement:
     """Write the `Photos`, and say what the hardware is."""
     import torch
 
-    from fastrcnn.config.schema import ProposalsConfig, SourceConfig
+    from fastrcnn.config.schema import Config, SourceConfig
     from fastrcnn.data.problems import stop_on_fatal
     from fastrcnn.data.splits import read_sources
-    from fastrcnn.proposals.sources import Proposals
+    from fastrcnn.proposals.build import build_source
     from fastrcnn.system.devices import choose_runtime
 
     runtime, labelled = choose_runtime(device), read_sources([SourceConfig(path=labels.absolute())], "train")
@@ -51,12 +52,14 @@ def lay_out(labels: Path, file: Path, device: str) -> Measurement:
     usable = [image for image in labelled.images if not image.ignored.all()]
     size = Counter((image.width, image.height) for image in usable).most_common(1)[0][0]
     alike = [image for image in usable if (image.width, image.height) == size][:ALIKE_PHOTOS]
-    boxes = map_ahead(Proposals(ProposalsConfig()), alike)
+    boxes = map_ahead(build_source(Config()).of_file, alike)
     proposals = {image.digest: own for image, own in zip(alike, boxes, strict=True)}
     file.write_bytes(pickle.dumps(Photos(labelled, alike, proposals)))
-    gpu = {"GPU": torch.cuda.get_device_name(runtime.device)} if runtime.device.type == "cuda" else {}
+    hardware = {"CPU kernels": torch.backends.cpu.get_cpu_capability()}
+    if runtime.device.type == "cuda":
+        hardware["GPU"] = torch.cuda.get_device_name(runtime.device)
     precision = str(runtime.dtype).removeprefix("torch.")
-    return Measurement(figures=gpu | {"auto precision": precision, "timed photos": "{}×{}".format(*size)})
+    return Measurement(figures=hardware | {"auto precision": precision, "timed photos": "{}×{}".format(*size)})
 
 
 def read_photos(file: Path) -> Photos:
@@ -73,6 +76,21 @@ def copy_some(file: Path, count: int, folder: Path) -> None:
         shutil.copyfile(image.path, folder / images[-1][0])
         objects += [(number, *each) for each in zip(image.labels.tolist(), image.boxes.tolist(), strict=True)]
     write_coco(folder / "labels.json", labelled.classes, images, objects)
+
+
+def write_video(file: Path, frames: int, path: Path) -> None:
+    """A 720p pan across one photo."""
+    import av
+    from PIL import Image
+
+    width, height = VIDEO_SIZE
+    wide = Image.open(read_photos(file).alike[0].path).convert("RGB").resize((width + frames, height))
+    with av.open(path, "w") as video:
+        stream = video.add_stream("mpeg4", 30)
+        stream.width, stream.height = width, height
+        for left in range(frames):
+            video.mux(stream.encode(av.VideoFrame.from_image(wide.crop((left, 0, left + width, height)))))
+        video.mux(stream.encode())
 
 
 def write_coco(
