@@ -18,12 +18,16 @@ REFIT_AFTER = 2000  # new hard negatives
 
 
 class MinedSvm:
-    """The solver sees features times `scale`; `weight` and `bias` are for raw ones. It keeps `capacity` negatives."""
+    """The solver sees features times `scale`; `weight` and `bias` are for raw ones. It keeps `capacity` negatives.
 
-    def __init__(self, positives: Tensor, scale: float, capacity: int) -> None:
+    Where only a sample of the images is mined, each negative stands for `negative_weight` others.
+    """
+
+    def __init__(self, positives: Tensor, scale: float, capacity: int, negative_weight: float = 1.0) -> None:
         self.weight, self.bias = torch.zeros(positives.shape[1]), 0.0
         self.negatives = positives[:0]
         self._positives, self._scale, self._capacity = positives, scale, capacity
+        self._class_weights = {0: negative_weight, 1: POSITIVE_WEIGHT}
         self._new: list[Tensor] = []
 
     def margins(self, features: Tensor) -> Tensor:
@@ -47,7 +51,7 @@ class MinedSvm:
         solver = LinearSVC(
             C=C * min(1, width / count),  # R-CNN chose C with more features than positives
             loss="hinge",
-            class_weight={1: POSITIVE_WEIGHT},
+            class_weight=self._class_weights,
             intercept_scaling=BIAS_FEATURE,
             tol=0.01,
             random_state=0,
