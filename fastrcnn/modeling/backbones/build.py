@@ -47,11 +47,10 @@ def _plain(model: Any, stages: Stages, neck: nn.Module, channels: int) -> Backbo
 def _fused(config: ModelConfig, model: Any, stages: Stages, detail: Backbone | None) -> Backbone:
     frozen, trained, strides, frozen_stride = stages.frozen, stages.trained, stages.strides, stages.frozen_stride
     if stages.patch > 1:
-        frozen, trained = (
-            [Windowed(block, WINDOW_CELLS, stages.patch, resolved(config.stride)) for block in blocks]
-            for blocks in (frozen, trained)
-        )
-        strides, frozen_stride = [resolved(config.stride)], resolved(config.stride) if frozen else 1
+        stride = resolved(config.stride)
+        frozen = [Windowed(block, WINDOW_CELLS, stages.patch, stride) for block in frozen]
+        trained = [Windowed(block, WINDOW_CELLS, stages.patch, stride) for block in trained]
+        strides, frozen_stride = [stride], stride if frozen else 1
     if trained:  # then crops are cut from the pixels, so that the layers that train see real augmentation
         frozen, trained, frozen_stride = [], [block.requires_grad_(False) for block in frozen] + trained, 1
     first_frozen_stride = min(frozen_stride, strides[0])
