@@ -12,7 +12,7 @@ from fastrcnn.audit.folds import out_of_fold_detections
 from fastrcnn.audit.page import write_page
 from fastrcnn.audit.suspects import find_suspects, found_share
 from fastrcnn.config.auto import resolve_auto
-from fastrcnn.config.loading import Overrides, load_training_config, override
+from fastrcnn.config.loading import Overrides, load_training_config
 from fastrcnn.config.schema import Config
 from fastrcnn.data.problems import say_problems, stop_on_fatal
 from fastrcnn.data.splits import describe, read_sources
@@ -23,7 +23,7 @@ from fastrcnn.system.console import say
 from fastrcnn.system.devices import choose_runtime
 from fastrcnn.system.outputs import OutputFolder
 from fastrcnn.system.storage import write_json
-from fastrcnn.training.fine_tuning import without_old_labels
+from fastrcnn.training.fine_tuning import without_fine_tuning, without_old_labels
 from fastrcnn.training.reach import low_recall, measure_recall, too_small
 
 LIST, PAGE = "suspects.json", "suspects.html"
@@ -40,8 +40,8 @@ def audit(config: str | Path, overrides: Overrides, out: Path) -> None:
     labelled = replace(train, images=train.images + (val.images if val else []))
     if settings.train.init_from:
         say("The audit doesn't use train.init_from, since that checkpoint may have learned the mistakes.")
-    # The steps and the scale are those that `train` would take.
-    settings = resolve_auto(override(settings, {"train.init_from": None}), train)
+        settings = without_fine_tuning(settings)
+    settings = resolve_auto(settings, train)
     say(f"Auditing {describe(labelled)}, on {runtime}.")
     say_problems(train.problems + (val.problems if val else []) + too_small(settings, train))
     source = build_source(settings, train, val)

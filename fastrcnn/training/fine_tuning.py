@@ -105,6 +105,18 @@ def read_joined_splits(
     )
 
 
+def without_fine_tuning(config: Config) -> Config:
+    """A fine-tuning run's config, for a start from the backbone: with the learning rate of the first round."""
+    lr, path, visited = config.train.lr, config.train.init_from, set()
+    while path and path.is_file() and path not in visited:
+        visited.add(path)
+        earlier = read_checkpoint(path).config.train
+        if earlier.optimizer == config.train.optimizer:
+            lr = max(lr, earlier.lr)
+        path = earlier.init_from
+    return override(config, {"train.init_from": None, "train.lr": lr})
+
+
 def _network_settings(config: Config, source: Checkpoint, own_keys: set[str], is_transfer: bool) -> dict[str, Any]:
     """The source's values of the settings that its weights were trained for."""
     sections = set(NETWORK_SECTIONS)

@@ -12,7 +12,7 @@ from fastrcnn.data.formats.table import write_labels
 from fastrcnn.data.sets import read_set
 from fastrcnn.data.shapes import generate_shapes
 from fastrcnn.errors import UserError
-from fastrcnn.training.fine_tuning import plan_fine_tuning, read_fine_tuning_splits
+from fastrcnn.training.fine_tuning import plan_fine_tuning, read_fine_tuning_splits, without_fine_tuning
 from tests.tiny import LEARNED, ROOT, TINY, assert_same_weights
 from tests.training.events import curve
 
@@ -129,6 +129,8 @@ def test_the_learning_rate_follows_the_share_of_new_images(learned_run, new_data
     few, many = (planned(learned_run, data).config.train.lr for data in (new_data, shapes(tmp_path / "many", 8, 30)))
     assert few < usual / 5 and 2 * few < many < usual
     assert planned(learned_run, new_data, **{"train.lr": usual}).config.train.lr == usual
+    lowered = planned(learned_run, new_data).config
+    assert without_fine_tuning(lowered).train.lr == read_checkpoint(learned_run / "last.pt").config.train.lr
 
 
 def test_an_added_class_keeps_the_old_ones_and_their_scores(train_tiny, learned_run, new_data, tiny_data, tmp_path):
