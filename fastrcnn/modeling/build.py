@@ -43,11 +43,13 @@ def describe_network(config: Config, classes: tuple[str, ...]) -> ModelDescripti
 
 def describe_heads(network: FastRCNN) -> HeadKinds:
     stage = network.stages[0]
-    is_low_rank = isinstance(stage.fc6, LowRankLinear)
+    ranks = None
+    if isinstance(stage.fc6, LowRankLinear) and isinstance(stage.fc7, LowRankLinear):
+        ranks = stage.fc6.rank, stage.fc7.rank
     return HeadKinds(
         classifier="svm" if isinstance(stage.classifier, SvmClassifier) else "softmax",
         regressor="ridge" if isinstance(stage.regressor, RidgeRegressor) else "learned" if stage.regressor else "none",
-        ranks=(stage.fc6.rank, stage.fc7.rank) if is_low_rank else None,
+        ranks=ranks,
     )
 
 

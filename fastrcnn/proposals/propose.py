@@ -12,7 +12,7 @@ from fastrcnn.data.images import find_images
 from fastrcnn.errors import UserError
 from fastrcnn.proposals.build import build_source
 from fastrcnn.proposals.files import write_npz
-from fastrcnn.structures import Annotations
+from fastrcnn.structures import Annotations, Boxes
 from fastrcnn.system.console import progress, say
 from fastrcnn.system.outputs import check_output
 from fastrcnn.system.threads import map_ahead
@@ -29,7 +29,14 @@ def propose(inputs: Sequence[Path], out: Path, overrides: Overrides = ()) -> Non
     for path in find_images(inputs):
         if by_stem.setdefault(path.stem, path) != path:
             raise UserError(f"{by_stem[path.stem]} and {path} would share the key `{path.stem}`. Rename one of them.")
-    boxes = map_ahead(build_source(config).of_file, _unlabelled(list(by_stem.values())))
+    source = build_source(config)
+
+    def boxes_of(image: Annotations) -> Boxes:
+        found = source.of_file(image)
+        assert found is not None  # only learned proposals are
+        return found
+
+    boxes = map_ahead(boxes_of, _unlabelled(list(by_stem.values())))
     write_npz(target, zip(by_stem, progress(boxes, "Proposals", len(by_stem)), strict=True))
     say(f"Wrote proposals for {len(by_stem):,} images to {out}")
 

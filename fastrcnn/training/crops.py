@@ -100,7 +100,8 @@ def _tiles(image: Annotations, resizing: Resizing, crop_side: int, rng: np.rando
     zoom = np.array(size * 2) / (full_size * 2)
     objects = centres(image.boxes * zoom)
     counts = np.histogram2d(objects[:, 0], objects[:, 1], [xs, ys])[0]
-    full, empty = [], []
+    full: list[Transform] = []
+    empty: list[Transform] = []
     for column, (x1, x2) in enumerate(pairwise(xs)):
         for row, (y1, y2) in enumerate(pairwise(ys)):
             crop = (np.array([x1, y1, x2, y2]) / zoom).round().astype(int).tolist()

@@ -18,12 +18,12 @@ class MuonWithAdamW(AdamW):
     """Muon for the groups that have `orthogonalise` set, and AdamW for the others."""
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             if group["orthogonalise"]:
                 for weight in group["params"]:
                     self._move(weight, group)
-        super().step()
+        return super().step()
 
     def _move(self, weight: Tensor, group: dict[str, Any]) -> None:
         if weight.grad is None:
@@ -54,4 +54,5 @@ def orthogonalised(matrix: Tensor) -> Tensor:
         product = factor if product is None else factor @ product
         if iteration < ITERATIONS - 1:
             gram = factor @ gram @ factor
+    assert product is not None
     return product @ matrix

@@ -56,7 +56,7 @@ def measure_recall(source: ProposalSource, labelled: LabelledSet) -> dict[str, A
 
 
 def low_recall(recall: dict[str, Any] | None) -> list[Problem]:
-    share = recall and recall["recall50"]
+    share = recall["recall50"] if recall else None
     if share is None or share >= LOW_RECALL:
         return []
     hopeless = share < HOPELESS_RECALL

@@ -57,7 +57,7 @@ class WholeImages(Samples):
 
     def at(self, position: int, batch_size: int, rng: np.random.Generator) -> Sample:
         index, mirrored = image_at(position, len(self.images), self.seed, batch_size)
-        image, resizing = self.images[index], self.resizings[rng.integers(len(self.resizings))]
+        image, resizing = self.images[index], self.resizings[int(rng.integers(len(self.resizings)))]
         resizing = replace(resizing, short_side=resizing.short_side * (1 + self.scale_jitter * rng.uniform(-1, 1)))
         size = resizing.size(image.width, image.height)
         return Sample(View(image, Transform.whole((image.width, image.height), size, mirrored and self.flip)))
