@@ -48,5 +48,5 @@ def test_mistakes_are_named(tmp_path):
     path, _ = tiny(tmp_path, "custom")
     with pytest.raises(UserError, match="--fc6"):
         compress(path, tmp_path / "out.pt", 0, 1)
-    with pytest.raises(UserError, match="the checkpoint itself"):
+    with pytest.raises(UserError, match="also an input"):
         compress(path, path)

@@ -42,7 +42,7 @@ def mean_iou(checkpoint, images):
     ("solver", "config", "settings", "kind"),
     [
         ("ridge", "custom", {}, "ridge"),
-        ("ridge", "cascade", {}, "ridge"),
+        ("ridge", "cascade", {"model.box.origin": "roi"}, "ridge"),
         ("box", "custom", {"model.box.weight": 0}, "learned"),
         ("ridge", "custom", {"model.box.origin": "roi"}, "ridge"),
     ],
@@ -73,7 +73,7 @@ def test_svms_score_objects_above_background(tmp_path):
 
 
 def test_refits_and_compression_follow_one_another(tmp_path, capsys):
-    source, images = untrained(tmp_path, extra_classes=["absent"])
+    source, images = untrained(tmp_path, settings={"model.box.origin": "roi"}, extra_classes=["absent"])
     images[1].path.with_suffix(".xml").write_text("<annotation></annotation>")  # an image without objects
     source.model["stages.0.coder.mean"] += 0.3
     paths = [saved(source, tmp_path / "0.pt"), *(tmp_path / f"{number}.pt" for number in range(1, 5))]
@@ -103,7 +103,7 @@ def test_held_out_images_are_never_used(tmp_path):
 def test_mistakes_are_named_and_the_input_stays(tmp_path, monkeypatch):
     path = saved(untrained(tmp_path)[0], tmp_path / "in.pt")
     content = path.read_bytes()
-    with pytest.raises(UserError, match="the checkpoint itself"):
+    with pytest.raises(UserError, match="also an input"):
         refit("ridge", path, tmp_path / "shapes" / ".." / "in.pt")
     with pytest.raises(UserError, match="is a folder"):
         refit("ridge", path, tmp_path)
