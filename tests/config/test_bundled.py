@@ -37,7 +37,7 @@ LEARNING = {
     "proposals.min_side": 4,
     "model.neck_width": 32,
     "model.head_width": 64,
-    "train.steps": 150,
+    "train.steps": 300,
     "train.lr": 0.003,
     "sampling.rois_per_image": 24,
     "test.max_detections": 30,

@@ -106,7 +106,7 @@ def test_empty_tiny_and_odd_images_and_a_class_with_one_box_train(train_tiny, tm
     settings = model | {"data.train": data, "data.val": data, "train.log_every": 1}
     folder = train_tiny(settings=settings)
     assert np.isfinite(list(curve(folder, "train/loss").values())).all()
-    assert 0 in curve(folder, "train/foreground_share").values()
+    assert 0 in curve(folder, "stage1/positives" if "model.stages" in model else "train/positives").values()
     log = (folder / "train.log").read_text()
     assert "objects are under" in log and "same image in train and val" in log
     assert sorted(data.iterdir()) == files
