@@ -93,7 +93,7 @@ def find_suspects(labelled: LabelledSet, detections: Sequence[Detections]) -> li
     """Likeliest first. A label or an object is listed once at most."""
     sightings = list(map(_sightings, labelled.images, detections))
     usual = _usual(sightings, len(labelled.classes))
-    suspects = []
+    suspects: list[Suspect] = []
     for seen in sightings:
         suspects += _suspect_labels(seen, usual, labelled.classes)
         suspects += _missing_boxes(seen, usual, labelled.classes)

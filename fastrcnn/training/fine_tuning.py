@@ -49,7 +49,8 @@ def plan_fine_tuning(config: Config, own_keys: set[str]) -> Plan:
             f"Note: the earlier images now count as having no {', '.join(added)}. If they show any, label those too: "
             "`fastrcnn audit` on this run's config.yaml lists them."
         )
-    changes: dict[str, Any] = {"data.classes": classes, "data.train": _as_plain([*config.data.train, *earlier])}
+    sources = [*(config.data.train or []), *earlier]
+    changes: dict[str, Any] = {"data.classes": classes, "data.train": _as_plain(sources)}
 
     held_out = set(source.held_out)
     if not config.data.val and (val := _read_if_there(source.config.data.val or [], "val", classes)):
