@@ -18,12 +18,15 @@ class Resizing:
     reference_side: int | None = None
 
     def size(self, width: int, height: int) -> tuple[int, int]:
-        wanted = self.short_side / (self.reference_side or min(width, height))
-        zoom = min(wanted, self.long_side_limit / max(width, height))
-        return self._rounded(width * zoom), self._rounded(height * zoom)
+        """In whole numbers and without branches, so that an exported graph works out the very same size."""
+        short, long = self.reference_side or min(width, height), max(width, height)
+        return self._resized(width, short, long), self._resized(height, short, long)
 
-    def _rounded(self, side: float) -> int:
-        return round(max(side, SHORTEST_SIDE) / self.multiple) * self.multiple
+    def _resized(self, side: int, short: int, long: int) -> int:
+        numerator, denominator = self.short_side.as_integer_ratio()
+        wanted = _rounded(side * numerator, short * denominator * self.multiple)
+        most = _rounded(side * self.long_side_limit, long * self.multiple)
+        return max(min(wanted, most), _rounded(SHORTEST_SIDE, self.multiple)) * self.multiple
 
 
 def training_resizings(config: ImagesConfig, multiple: int = 1) -> list[Resizing]:
@@ -37,3 +40,9 @@ def inference_resizings(config: ImagesConfig, multiple: int = 1) -> list[Resizin
 
 def _resizing(config: ImagesConfig, side: int, multiple: int) -> Resizing:
     return Resizing(side, resolved(config.long_side_limit), multiple, resolved(config.reference_side))
+
+
+def _rounded(numerator: int, denominator: int) -> int:
+    """The nearest whole number to their ratio. Halves go to the even one, as with `round`."""
+    is_odd = numerator // denominator % 2
+    return (2 * numerator + denominator - 1 + is_odd) // (2 * denominator)

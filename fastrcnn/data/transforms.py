@@ -9,6 +9,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+from fastrcnn.system.tracing import traced_size
+
 # From (H, W, 3) uint8 pixels and a width and height to (1, 3, height, width) in 0..255.
 Resize = Callable[[Tensor, tuple[int, int]], Tensor]
 MOST_SAMPLES = 4  # along each side of a shrunk pixel
@@ -86,9 +88,11 @@ def antialiased_resize(pixels: Tensor, size: tuple[int, int]) -> Tensor:
 def portable_resize(pixels: Tensor, size: tuple[int, int]) -> Tensor:
     """The mean of a few bilinear samples for each new pixel. Unlike antialiasing, every ONNX runtime gets it right."""
     width, height = size
-    samples = min(MOST_SAMPLES, max(1, (2 * pixels.shape[1] + width) // (2 * width)))
-    planes = pixels[None].permute(0, 3, 1, 2).float()
+    samples = traced_size(min(MOST_SAMPLES, max(1, (2 * pixels.shape[1] + width) // (2 * width))))
+    planes = pixels[None].float().permute(0, 3, 1, 2)
     sampled = functional.interpolate(planes, (height * samples, width * samples), mode="bilinear")
     if torch.compiler.is_compiling():  # ONNX's pooling takes only a fixed size
-        return sampled.reshape(1, 3, height, samples, width, samples).mean(dim=(3, 5))
+        weights = torch.ones(1, samples) / samples  # as products, the means take a tenth of ReduceMean's time
+        rows = weights @ sampled.reshape(3 * height, samples, width * samples)
+        return (weights @ rows.reshape(3 * height * width, samples).T).reshape(1, 3, height, width)
     return sampled if samples == 1 else functional.avg_pool2d(sampled, samples)

@@ -44,7 +44,14 @@ class Detector:
 
     @classmethod
     def load(cls, path: str | Path, overrides: Overrides = ()) -> Self:
-        """`overrides` may set `device`, `precision` and the `test`, `images` and `proposals` keys."""
+        """From a checkpoint, or from an exported .onnx file, which needs no torch.
+
+        For a checkpoint, `overrides` may set `device`, `precision` and the `test`, `images` and `proposals` keys.
+        """
+        if Path(path).suffix.lower() == ".onnx":
+            from fastrcnn.inference.onnx_backend import OnnxBackend
+
+            return cls(OnnxBackend.load(Path(path), overrides))
         from fastrcnn.inference.torch_backend import TorchBackend
 
         return cls(TorchBackend(path, overrides))
@@ -119,7 +126,8 @@ class Detector:
             yield from zip(group, list(map_ahead(propose, group)), strict=True)
 
     def _detect(self, frame: Frame, proposals: Boxes | None, lowest_score: float) -> Detections:
-        found = self.backend.detect(frame.image, proposals, lowest_score)
+        # Weak boxes vote too, so a higher threshold applies afterwards: it must not move the boxes that pass it.
+        found = self.backend.detect(frame.image, proposals, min(lowest_score, self.lowest_score)).above(lowest_score)
         return replace(found, path=frame.path, frame=frame.number, time=frame.time)
 
     def _drawable(self, found: Detections, frame: Frame, threshold: float | None) -> Detections:

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from fastrcnn.data.resizing import Resizing
+from fastrcnn.data.resizing import SHORTEST_SIDE, Resizing
 from fastrcnn.data.transforms import Resize, Transform
 from fastrcnn.modeling.encoded_image import EncodedImage, Extent
 from fastrcnn.modeling.network import CascadeOptions, FastRCNN
 from fastrcnn.ops.boxes import area, clip
 from fastrcnn.structures import Detections
 from fastrcnn.system.devices import Runtime
+from fastrcnn.system.tracing import traced_size
 
 IDEAL_ROI_SIDE = 224  # among several scales, a given RoI takes the one that brings it nearest to this
 
@@ -60,12 +61,12 @@ class Pipeline(nn.Module):
         """`pixels` is (H, W, 3) uint8 RGB. Without (N, 4) `proposals`, the network's proposal head makes them."""
         scales = []
         for transform in self.transforms(pixels.shape[1], pixels.shape[0]):
-            frozen_maps = self.frozen_maps(transform.apply_to_pixels(pixels, self.resize))
+            frozen_maps = self.frozen_maps(self.resize(pixels, transform.size))
             scales.append(self.encode(transform, frozen_maps))
         return self.detect(scales, proposals, threshold)
 
     def transforms(self, width: int, height: int) -> list[Transform]:
-        return [Transform.whole((width, height), resizing.size(width, height)) for resizing in self.resizings]
+        return [Transform.whole((width, height), _size(resizing, width, height)) for resizing in self.resizings]
 
     @torch.no_grad()
     def frozen_maps(self, resized: Tensor) -> list[Tensor]:
@@ -97,6 +98,14 @@ class Pipeline(nn.Module):
         found, found_scores, labels = self.select(torch.cat(scores), torch.cat(boxes), lowest)
         full_size = torch.tensor(scales[0].transform.crop[2:] * 2, dtype=torch.float32).to(found.device)
         return Found(clip(found, full_size), found_scores, labels, torch.cat(used))
+
+
+def _size(resizing: Resizing, width: int, height: int) -> tuple[int, int]:
+    """A tracer has to be told that the sides divide evenly, and are never tiny."""
+    multiple = resizing.multiple
+    least = max(1, SHORTEST_SIDE // multiple)
+    width, height = (traced_size(side // multiple, least) * multiple for side in resizing.size(width, height))
+    return width, height
 
 
 def _rois_for_scale(proposals: Tensor, scales: Sequence[Scale], index: int) -> Tensor:

@@ -1,9 +1,7 @@
 """`fastrcnn predict`: boxes on new images and videos, as JSON, counted and drawn."""
 
 import json
-import signal
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 from fastrcnn.config.loading import Overrides
@@ -18,6 +16,7 @@ from fastrcnn.inference.result_tables import ResultTables
 from fastrcnn.structures import Detections
 from fastrcnn.system.console import progress, say
 from fastrcnn.system.outputs import OutputFolder
+from fastrcnn.system.signals import StopRequest, deferred_stop
 
 
 def predict(
@@ -41,13 +40,13 @@ def predict(
         say("Note: this detector was trained on imported proposals. New images get selective search's.")
 
     job = _Job(detector, paths, threshold, label_format)
-    with _noted_signals() as signals:
+    with deferred_stop() as stop:
         with (
             folder.adding() as staging,
             ResultTables(staging, detector.classes) as tables,
             DrawnFiles(folder) as drawings,
         ):
-            job.run(tables, drawings, signals)
+            job.run(tables, drawings, stop)
         if job.pre_labels and job.frames:
             with folder.adding() as staging:  # after the detections are safe, since copying images can fill a disk
                 job.pre_labels.write(staging)
@@ -60,7 +59,7 @@ def predict(
     if job.failure:
         raise job.failure
     if job.unfinished:
-        raise Stopped(signals[0], f"Stopped. {COUNTS} lists the {len(job.unfinished):,} file(s) not finished.")
+        raise Stopped(stop.received, f"Stopped. {COUNTS} lists the {len(job.unfinished):,} file(s) not finished.")
     for what, files in (("read", job.unreadable), ("drawn", drawings.failed)):
         if files:
             raise UserError(f"{len(files):,} file(s) could not be {what}, such as {files[0]}. The rest are done.")
@@ -81,7 +80,7 @@ class _Job:
         self.unfinished: list[Path] = []
         self.failure: Exception | None = None
 
-    def run(self, tables: ResultTables, drawings: DrawnFiles, signals: list[int]) -> None:
+    def run(self, tables: ResultTables, drawings: DrawnFiles, stop: StopRequest) -> None:
         lowest_score = min(self.lowest_reported, self.detector.lowest_score)
         results = self.detector.detect_each(read_frames(self.paths), lowest_score)
         total = sum(estimate_frames(path) if is_video(path) else 1 for path in self.paths)
@@ -96,7 +95,7 @@ class _Job:
                 else:
                     last, found = result
                     self._record(last, found, tables, drawings)
-                if signals:
+                if stop.received:
                     break
             else:
                 return
@@ -121,19 +120,6 @@ class _Job:
         assert last.path is not None
         may_have_more = isinstance(last, Frame) and last.number is not None
         return self.paths[self.paths.index(last.path) + (0 if may_have_more else 1) :]
-
-
-@contextmanager
-def _noted_signals() -> Iterator[list[int]]:
-    """`deferred_stop` would import torch, for its ranks to agree."""
-    received: list[int] = []
-    stops = (signal.SIGINT, signal.SIGTERM)
-    handlers = {stop: signal.signal(stop, lambda number, _: received.append(number)) for stop in stops}
-    try:
-        yield received
-    finally:
-        for stop, handler in handlers.items():
-            signal.signal(stop, handler)
 
 
 def _is_unlisted_output(file: Path) -> bool:

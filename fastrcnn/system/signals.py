@@ -5,20 +5,20 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fastrcnn.system import distributed
-
 
 class StopRequest:
     def __init__(self) -> None:
         self.signal_number = 0  # that the ranks agreed on
-        self._received = 0
+        self.received = 0  # by this process
 
     def receive(self, number: int, frame: object) -> None:
-        self._received = number
+        self.received = number
 
     def should_stop(self) -> bool:
         """Whether any rank got a signal. All ranks ask together, and may on every step: no GPU is waited for."""
-        self.signal_number = distributed.maximum(self._received)
+        from fastrcnn.system import distributed  # it imports torch, which `predict` may do without
+
+        self.signal_number = distributed.maximum(self.received)
         return self.signal_number > 0
 
 

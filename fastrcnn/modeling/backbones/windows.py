@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fastrcnn.system.tracing import traced_size
+
 WINDOWS_AT_ONCE = 4
 PIXELS_AT_ONCE = 4e6
 HALO = 192  # pixels of context above and below each band
@@ -66,4 +68,4 @@ def _rows(feature_map: Tensor, start: int, stop: int, height: int) -> Tensor:
 
 
 def _parts(total: int, each: int) -> int:
-    return (total + each - 1) // each
+    return traced_size((total + each - 1) // each)

@@ -5,9 +5,9 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from fastrcnn.inference.export import export
 
 from fastrcnn.errors import UserError
-from fastrcnn.inference.export import export
 from fastrcnn.modeling.stage import HeadKinds
 from tests.untrained import random_rois, saved, untrained
 
