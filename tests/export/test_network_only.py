@@ -5,10 +5,12 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from fastrcnn.inference.export import export
 
+from fastrcnn import Detector
+from fastrcnn.commands.export import export as export_command
 from fastrcnn.errors import UserError
-from fastrcnn.modeling.stage import HeadKinds
+from fastrcnn.export.export import export
+from fastrcnn.modeling.description import HeadKinds
 from tests.untrained import random_rois, saved, untrained
 
 TRANSFORMER = {
@@ -26,24 +28,27 @@ TRANSFORMER = {
 @pytest.mark.parametrize(
     ("config", "settings", "kinds"),
     [
-        ("custom", {"model.neck": "fpn", "model.neck_width": 8}, None),
+        ("custom", {"test.max_detections": "auto", "model.neck": "fpn", "model.neck_width": 8}, None),
         ("cascade", TRANSFORMER, None),
-        ("rcnn", {"model.pooler.warp_side": 32}, HeadKinds("svm", "ridge", (16, 8))),
+        ("rcnn", {"model.pooler.warp_side": 32}, HeadKinds(classifier="svm", regressor="ridge", ranks=(16, 8))),
     ],
 )
 def test_onnxruntime_agrees_at_any_size_and_count(tmp_path, capfd, config, settings, kinds):
     source, _ = untrained(tmp_path, config, settings, kinds=kinds)
-    model, out = source.model.requires_grad_(False), tmp_path / "onnx" / "model.onnx"
+    model, out = source.network().requires_grad_(False), tmp_path / "onnx" / "model.onnx"
     for name, weight in model.named_parameters():  # as they start, these would hide any difference
         weight *= 30 if name.endswith(("classifier.weight", "regressor.weight", "pos_embed")) else 1
 
-    export(saved(source, tmp_path / "in.pt"), out)
+    export(saved(source.with_weights_of(model), tmp_path / "in.pt"), out)
 
-    printed = [text.strip() for text in capfd.readouterr()]  # torch 2.9's exporter adds an empty line
-    assert printed == [f"Wrote {out}", ""] and list(out.parent.iterdir()) == [out]
+    printed, errors = capfd.readouterr()
+    assert "supply `rois`" in printed and not errors.strip() and list(out.parent.iterdir()) == [out]
+    with pytest.raises(UserError, match="holds only the network"):
+        Detector.load(out)
     session = onnxruntime.InferenceSession(out)
     metadata = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
     assert metadata["classes"] == list(source.classes) and metadata["postprocessing"]["nms_iou"] == 0.3
+    assert metadata["postprocessing"]["max_detections"] == 100
     multiple = metadata["preprocessing"]["size_multiple"]
     for height, width, count in [(131, 203, 50), (64, 420, 1), (160, 160, 100), (99, 70, 0)]:
         image = torch.rand(1, 3, height - height % multiple, width - width % multiple) * 255
@@ -63,4 +68,4 @@ def test_refusals_name_the_cause(tmp_path, monkeypatch):
         export(path, path)
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     with pytest.raises(UserError, match="pip install onnx"):
-        export(path, tmp_path / "model.onnx")
+        export_command(path, tmp_path / "model.onnx")
