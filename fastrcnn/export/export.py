@@ -4,13 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from onnx import ModelProto
-from torch import nn
 
 from fastrcnn.checkpoint import Checkpoint, read_checkpoint
 from fastrcnn.errors import UserError
 from fastrcnn.export.comparison import compare_network, compare_stand_alone
 from fastrcnn.export.graphs import fix_threshold, network_graph, stand_alone_graph
-from fastrcnn.export.int8 import coco_ap, quantised
+from fastrcnn.export.int8 import coco_ap, linear_shapes, quantised
 from fastrcnn.export.metadata import describe_network, describe_stand_alone, is_our_graph
 from fastrcnn.inference.build import build_pipeline
 from fastrcnn.inference.detector import LOWEST_SCORE
@@ -41,7 +40,8 @@ def export(checkpoint: str | Path, out: str | Path, int8: bool = False) -> None:
 
 def _stand_alone(source: Checkpoint, pipeline: Pipeline, int8: bool) -> ModelProto:
     _refuse_unportable(source)
-    if int8 and not any(isinstance(layer, nn.Linear) for layer in pipeline.model.backbone.modules()):
+    shapes = linear_shapes(pipeline.model.backbone)
+    if int8 and not shapes:
         raise UserError(
             f"--int8 speeds up a transformer's linear layers, and {source.config.model.backbone} has none. "
             "Leave it out."
@@ -53,7 +53,7 @@ def _stand_alone(source: Checkpoint, pipeline: Pipeline, int8: bool) -> ModelPro
     lowest_score = max(LOWEST_SCORE, source.config.test.score_threshold)
     fix_threshold(graph, lowest_score)
     describe_stand_alone(graph, source, lowest_score)
-    return _in_int8(graph, val) if int8 else graph
+    return _in_int8(graph, shapes, val) if int8 else graph
 
 
 def _refuse_unportable(source: Checkpoint) -> None:
@@ -75,8 +75,8 @@ def _validation_set(source: Checkpoint) -> LabelledSet | None:
         return None
 
 
-def _in_int8(graph: ModelProto, val: LabelledSet | None) -> ModelProto:
-    smaller = quantised(graph)
+def _in_int8(graph: ModelProto, shapes: set[tuple[int, int]], val: LabelledSet | None) -> ModelProto:
+    smaller = quantised(graph, shapes)
     before, after = (coco_ap(graph, val, "fp32"), coco_ap(smaller, val, "int8")) if val else (None, None)
     if before is None or after is None:
         say("Note: without labelled validation images, what int8 costs in AP was not measured.")

@@ -1,6 +1,5 @@
 """Traces a pipeline, or only its network, into an ONNX graph."""
 
-import ast
 import io
 import logging
 import warnings
@@ -90,8 +89,6 @@ def _traced(module: nn.Module, example: dict[str, Tensor], dynamic_shapes: Any, 
         ) from error
     assert program
     for node in program.model.graph:
-        modules = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))[:-1]
-        node.name = "/".join([*modules[-1:], node.name or node.op_type])
         node.metadata_props.clear()  # stack traces, with this machine's paths
     program.model.graph.metadata_props.clear()
     return program.model_proto

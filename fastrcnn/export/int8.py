@@ -6,8 +6,10 @@ from tempfile import TemporaryDirectory
 import onnx
 from onnx import ModelProto
 from onnxruntime.quantization import QuantType, quantize_dynamic
+from torch import nn
 
 from fastrcnn.data.images import load_image
+from fastrcnn.errors import UserError
 from fastrcnn.evaluation.metrics import compute_metrics
 from fastrcnn.export.graphs import quietly
 from fastrcnn.inference.onnx_backend import OnnxBackend, open_session
@@ -15,14 +17,17 @@ from fastrcnn.structures import LabelledSet
 from fastrcnn.system.console import progress
 
 
-def quantised(graph: ModelProto) -> ModelProto:
+def linear_shapes(backbone: nn.Module) -> set[tuple[int, int]]:
+    """Those of its linear layers' weights, by which they are found in the graph."""
+    return {(layer.in_features, layer.out_features) for layer in backbone.modules() if isinstance(layer, nn.Linear)}
+
+
+def quantised(graph: ModelProto, shapes: set[tuple[int, int]]) -> ModelProto:
     """Activations are scaled anew for each image, so there is nothing to calibrate."""
-    weights = {weight.name for weight in graph.graph.initializer}
-    linear_layers = [
-        node.name
-        for node in graph.graph.node
-        if node.op_type == "MatMul" and ".backbone." in node.name and node.input[1] in weights
-    ]
+    weights = {weight.name for weight in graph.graph.initializer if tuple(weight.dims) in shapes}
+    linear_layers = [node.name for node in graph.graph.node if node.op_type == "MatMul" and node.input[1] in weights]
+    if not linear_layers:  # to the quantiser, an empty list means all
+        raise UserError("This graph has no linear layers that --int8 can speed up. Leave it out.")
     with TemporaryDirectory() as folder, quietly():
         source, result = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
         onnx.save(graph, source)

@@ -1,5 +1,6 @@
 """ONNX for the operators that torch's exporter lacks, or writes in a form that some runtimes refuse."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -11,14 +12,15 @@ op: Any = opset18  # while tracing, its operators also take plain Python values
 
 
 def translations() -> dict[Callable[..., Any], Any]:
-    table = {
+    table: dict[Callable[..., Any], Callable[..., Any]] = {
         torch.ops.torchvision.roi_pool.default: _roi_pool,
         torch.ops.aten.adaptive_max_pool2d.default: _adaptive_max_pool,
         torch.ops.aten._upsample_bicubic2d_aa.default: _antialiased_bicubic,
         torch.ops.aten.sort.stable: _stable_sort,
+        operator.le: _at_most,
     }
     # torch 2.9 passes over a plain function whose arguments aren't named as the operator's.
-    return {operator: partial(function) for operator, function in table.items()}
+    return {target: partial(function) for target, function in table.items()}
 
 
 def _roi_pool(feature_map: Any, rois: Any, spatial_scale: float, pooled_height: int, pooled_width: int) -> Any:
@@ -41,6 +43,11 @@ def _adaptive_max_pool(maps: Any, grid: Sequence[int]) -> Any:
 def _no_indices() -> Any:
     """In place of a max pool's second output, which serves only its backward pass."""
     return op.Constant(value_int=0)
+
+
+def _at_most(size: Any, bound: Any) -> Any:
+    """torch asserts bounds on sizes, and those of a product can pass what 64 bits hold."""
+    return op.LessOrEqual(size, min(bound, 2**63 - 1) if isinstance(bound, int) else bound)
 
 
 def _stable_sort(values: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:

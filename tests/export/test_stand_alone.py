@@ -181,8 +181,8 @@ def test_int8_takes_the_transformer_and_reports_its_cost(traced_once, tmp_path, 
     out.write_bytes(traced_once.graph.read_bytes())  # an earlier export may be replaced
     export(traced_once.checkpoint, out, int8=True)
     assert "in int8" in capfd.readouterr().out
-    names = [node.name for node in onnx.load(out).graph.node if node.op_type == "MatMulInteger"]
-    assert names and all(".blocks." in name for name in names)
+    in_blocks = [name for name in read_checkpoint(traced_once.checkpoint).model if name.endswith("attn.qkv.weight")]
+    assert sum(node.op_type == "MatMulInteger" for node in onnx.load(out).graph.node) == 4 * len(in_blocks)
     full, small = (Detector.load(path).predict(traced_once.images[0].path) for path in (traced_once.graph, out))
     assert small.scores[0] == pytest.approx(full.scores[0], abs=0.05)
 
