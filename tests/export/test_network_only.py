@@ -64,7 +64,7 @@ def test_refusals_name_the_cause(tmp_path, monkeypatch):
     path = saved(source, tmp_path / "in.pt")
     with pytest.raises(UserError, match="targets=absolute"):
         export(path, tmp_path / "model.onnx")
-    with pytest.raises(UserError, match="the checkpoint itself"):
+    with pytest.raises(UserError, match="also an input"):
         export(path, path)
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     with pytest.raises(UserError, match="pip install onnx"):
