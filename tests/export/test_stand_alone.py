@@ -26,8 +26,7 @@ CONVOLUTIONAL = SETTINGS | {
     "model.joined_depths": 1,
     "images.short_sides": [64, 96],
     "images.reference_side": 100,
-    "test.prune_below": 0.9,
-    "test.score_threshold": 0.2,
+    "test.prune_below": 0.01,
     "test.max_detections": "auto",
 }
 # Enlarged, unchanged, shrunk 2, 3 and over 4 times, portrait, halfway between two sizes, several windows, slivers.
@@ -102,7 +101,7 @@ def test_gives_predicts_boxes_at_any_size(request, monkeypatch, kind, runtime):
         assert (same & (np.abs(expected.scores[:, None] - scores) < 1e-3)).any(axis=1).all(), size
         assert (np.diff(scores) <= 0).all()
         counts.append(len(boxes))
-    assert max(counts) > 5 if kind == "transformer" else min(counts) == 0 < max(counts)
+    assert max(counts) > 5
 
 
 def test_interface_and_operators(transformer):
