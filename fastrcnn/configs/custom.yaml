@@ -26,3 +26,5 @@ train:
   warmup: 0.1
   validations: 3
   feature_cache_gb: 4
+test:
+  voting_iou: 0.5
