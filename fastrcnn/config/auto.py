@@ -19,14 +19,15 @@ from fastrcnn.structures import LabelledSet
 
 SMALL = 10  # "the small objects" are those at this percentile of the class whose objects are smallest
 # Small objects get `AMPLE_PIXELS` across where a short side of `CHEAP_SIDE` gives that, and always `LEAST_PIXELS`.
-AMPLE_PIXELS, LEAST_PIXELS = 30, 18
-SHORTEST_SIDE, CHEAP_SIDE = 416, 480
+AMPLE_PIXELS, LEAST_PIXELS = 34, 18
+SHORTEST_SIDE, CHEAP_SIDE = 416, 576
 LONGEST_WHOLE_SIDE = 896  # without crops, a step's time and memory grow with the image
 LARGE_SIDE = 672
 LARGEST_ZOOM = 2  # more adds no detail
 SCALE_STEP = 3  # between the scales of a set whose objects don't fit in one
 OVERSIZED_SHARE = 0.02  # of a class, that calls for another scale
 TILE_PIXELS = 2000  # a set that needs a short side this long has objects that only its own resolution shows
+LEAST_SPREAD = 0.01  # so that rounding doesn't decide between two spreads of nothing
 SEARCH_PIXELS_ACROSS_SMALL_OBJECTS = 16
 SEARCH_SIDES = (400, 1000)
 DENSE_STRIDE = 0.4  # of a box's own size
@@ -80,13 +81,14 @@ def resolve_auto(config: Config, train: LabelledSet) -> Config:
 def _reference_side(config: Config, objects: _Objects) -> int | None:
     """Set where objects keep their size in pixels, as in aerial photos, rather than their share of a photo."""
     short_sides = objects.image_sizes.min(axis=1)
-    in_pixels, in_shares = np.log(objects.sides).std(), np.log(objects.sides / short_sides).std()
+    in_pixels = np.log(objects.sides).std() + LEAST_SPREAD
+    in_shares = np.log(objects.sides / short_sides).std() + LEAST_SPREAD
     is_tiled = LEAST_PIXELS / objects.small(short_sides) >= TILE_PIXELS and in_pixels <= 1.05 * in_shares
     return int(np.median(short_sides)) if is_tiled or in_pixels < 0.7 * in_shares else None
 
 
 def _short_sides(config: Config, objects: _Objects) -> list[int]:
-    lengths = config.images.reference_side or objects.image_sizes.min(axis=1)
+    lengths = resolved(config.images.reference_side) or objects.image_sizes.min(axis=1)
     small = objects.small(np.asarray(lengths))
     side = min(LEAST_PIXELS / small, LARGEST_ZOOM * float(np.median(lengths)), LONGEST_SIDE)
     side = max(side, min(AMPLE_PIXELS / small, CHEAP_SIDE), SHORTEST_SIDE)

@@ -36,7 +36,7 @@ sampling:
 train:
   steps: auto
   auto_epochs: 16
-  auto_steps_range: [1300, 40000]
+  auto_steps_range: [1200, 40000]
   images_per_step: 8
   optimizer: muon
   lr: 0.003

@@ -15,5 +15,5 @@ model:
   stages: [{iou: 0.5}]
 train:
   auto_epochs: 30
-  auto_steps_range: [2400, 80000]
+  auto_steps_range: [1800, 80000]
   backbone_lr_scale: 0.3

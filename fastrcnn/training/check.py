@@ -10,13 +10,14 @@ from fastrcnn.config.auto import resolve_auto
 from fastrcnn.config.loading import Overrides, load_training_config
 from fastrcnn.config.schema import Config
 from fastrcnn.data.problems import explain
-from fastrcnn.data.splits import describe, read_splits
+from fastrcnn.data.splits import describe
 from fastrcnn.proposals.build import source_for_splits
 from fastrcnn.reporting.drawing import contact_sheet
 from fastrcnn.reporting.sheet_file import check_sheet_path, save_sheet
 from fastrcnn.reporting.tables import format_metric
 from fastrcnn.structures import LabelledSet
 from fastrcnn.system.console import say, say_table
+from fastrcnn.training.fine_tuning import read_joined_splits
 from fastrcnn.training.reach import low_recall, measure_recall, resized_object_sides, too_small
 
 PERCENTILES = (0, 10, 50, 90, 100)
@@ -27,7 +28,7 @@ def check(config: str | Path, overrides: Overrides = (), sheet: Path | None = No
     settings = load_training_config(config, overrides)
     if sheet:
         check_sheet_path(sheet)
-    splits = read_splits(settings)
+    splits = read_joined_splits(settings)
     problems = list(splits.problems)
     audit: dict[str, Any] = {"train": _counts(splits.train), "val": _counts(splits.val)}
     say(f"Train: {describe(splits.train)}. Val: {describe(splits.val)}{'' if settings.data.val else ', held out'}.")
