@@ -15,7 +15,7 @@ from fastrcnn.config.auto import resolve_auto
 from fastrcnn.config.loading import Overrides, load_training_config
 from fastrcnn.config.schema import Config
 from fastrcnn.data.problems import say_problems, stop_on_fatal
-from fastrcnn.data.splits import describe, read_sources
+from fastrcnn.data.splits import describe, read_sources, without_old_labels
 from fastrcnn.errors import UserError
 from fastrcnn.proposals.build import build_source
 from fastrcnn.structures import Detections, LabelledSet
@@ -23,7 +23,7 @@ from fastrcnn.system.console import say
 from fastrcnn.system.devices import choose_runtime
 from fastrcnn.system.outputs import OutputFolder
 from fastrcnn.system.storage import write_json
-from fastrcnn.training.fine_tuning import without_fine_tuning, without_old_labels
+from fastrcnn.training.fine_tuning import without_fine_tuning
 from fastrcnn.training.reach import low_recall, measure_recall, too_small
 
 LIST, PAGE = "suspects.json", "suspects.html"

@@ -1,6 +1,6 @@
 """The labelled sets that a config names."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from fastrcnn.config.paths import GENERATED_SHAPES
@@ -11,7 +11,7 @@ from fastrcnn.data.near_copies import fingerprints
 from fastrcnn.data.sets import read_set
 from fastrcnn.data.shapes import generate_shapes
 from fastrcnn.errors import UserError
-from fastrcnn.structures import LabelledSet, Problem
+from fastrcnn.structures import Annotations, LabelledSet, Problem
 from fastrcnn.system.storage import cache_folder
 
 
@@ -57,6 +57,34 @@ def read_splits(config: Config, classes: Sequence[str] | None = None, held_diges
     val = val or held_out
     assert val
     return Splits(whole, train, held_out, val, problems + seen_in_training(val, fingerprints(train.images)))
+
+
+def read_joined_splits(
+    config: Config, classes: Sequence[str] | None = None, held_digests: Collection[str] = ()
+) -> Splits:
+    """As `read_splits`. When fine-tuning, an image in several of `data.train`'s sets has the first one's labels."""
+    splits = read_splits(config, classes, list(held_digests))
+    if not config.train.init_from or any(problem.fatal for problem in splits.problems):
+        return splits
+    train, held_out = splits.train, splits.held_out
+    if held_out is None and any(
+        image.digest in held_digests for image in train.images
+    ):  # for a later round without data.val
+        train, held_out = hold_out_again(train, held_digests)
+    return Splits(
+        without_old_labels(splits.whole_train),
+        without_old_labels(train),
+        held_out and without_old_labels(held_out),
+        splits.val if config.data.val else without_old_labels(splits.val),
+        splits.problems,
+    )
+
+
+def without_old_labels(labelled: LabelledSet) -> LabelledSet:
+    first: dict[str, Annotations] = {}
+    for image in labelled.images:
+        first.setdefault(image.digest, image)
+    return replace(labelled, images=list(first.values()))
 
 
 def describe(labelled: LabelledSet) -> str:

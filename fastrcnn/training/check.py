@@ -10,14 +10,13 @@ from fastrcnn.config.auto import resolve_auto
 from fastrcnn.config.loading import Overrides, load_training_config
 from fastrcnn.config.schema import Config
 from fastrcnn.data.problems import explain
-from fastrcnn.data.splits import describe
+from fastrcnn.data.splits import describe, read_joined_splits
 from fastrcnn.proposals.build import source_for_splits
 from fastrcnn.reporting.drawing import contact_sheet
 from fastrcnn.reporting.sheet_file import check_sheet_path, save_sheet
 from fastrcnn.reporting.tables import format_metric
 from fastrcnn.structures import LabelledSet
 from fastrcnn.system.console import say, say_table
-from fastrcnn.training.fine_tuning import read_joined_splits
 from fastrcnn.training.reach import low_recall, measure_recall, resized_object_sides, too_small
 
 PERCENTILES = (0, 10, 50, 90, 100)

@@ -7,7 +7,7 @@ from fastrcnn.checkpoint import Checkpoint, read_checkpoint
 from fastrcnn.config.loading import Overrides
 from fastrcnn.config.schema import Config
 from fastrcnn.data.problems import stop_on_fatal
-from fastrcnn.data.splits import describe, read_sources
+from fastrcnn.data.splits import describe, read_joined_splits, read_sources
 from fastrcnn.errors import UserError
 from fastrcnn.inference.build import build_pipeline
 from fastrcnn.proposals.build import build_source, source_for_splits
@@ -19,7 +19,6 @@ from fastrcnn.system.console import say
 from fastrcnn.system.devices import choose_runtime
 from fastrcnn.training.build import build_validator
 from fastrcnn.training.eval_folder import check_eval_folder, write_eval_folder
-from fastrcnn.training.fine_tuning import read_joined_splits
 from fastrcnn.training.seen_images import training_fingerprints, with_caveats
 
 

@@ -10,10 +10,10 @@ from fastrcnn.checkpoint import Checkpoint, read_checkpoint
 from fastrcnn.config.loading import as_plain_data, flatten, override
 from fastrcnn.config.schema import Config, SourceConfig
 from fastrcnn.data.formats.raw import Role
-from fastrcnn.data.holding_out import hold_out, hold_out_again
+from fastrcnn.data.holding_out import hold_out
 from fastrcnn.data.names import match_classes
 from fastrcnn.data.near_copies import near_copies_of, near_copy_groups
-from fastrcnn.data.splits import Splits, read_sources, read_splits
+from fastrcnn.data.splits import Splits, read_joined_splits, read_sources, without_old_labels
 from fastrcnn.errors import UserError
 from fastrcnn.structures import Annotations, LabelledSet
 from fastrcnn.training.seen_images import training_fingerprints
@@ -85,25 +85,6 @@ def read_fine_tuning_splits(plan: Plan) -> Splits:
                 "Add new images, or set data.val and leave train.patience unset."
             )
     return read_joined_splits(config, held_digests=held_out)
-
-
-def read_joined_splits(
-    config: Config, classes: Sequence[str] | None = None, held_digests: Collection[str] = ()
-) -> Splits:
-    """As `read_splits`. When fine-tuning, an image in several of `data.train`'s sets has the first one's labels."""
-    splits = read_splits(config, classes, list(held_digests))
-    if not config.train.init_from or any(problem.fatal for problem in splits.problems):
-        return splits
-    train, held_out = splits.train, splits.held_out
-    if held_out is None and _digests(train.images).intersection(held_digests):  # for a later round without data.val
-        train, held_out = hold_out_again(train, held_digests)
-    return Splits(
-        without_old_labels(splits.whole_train),
-        without_old_labels(train),
-        held_out and without_old_labels(held_out),
-        splits.val if config.data.val else without_old_labels(splits.val),
-        splits.problems,
-    )
 
 
 def without_fine_tuning(config: Config) -> Config:
@@ -187,13 +168,6 @@ def _unseen(images: Sequence[Annotations], source: Checkpoint, held_out: set[str
 def _classes_new_to(source: Checkpoint, classes: Sequence[str]) -> list[str]:
     old_labels = match_classes(classes, source.classes, distinct=True)
     return [name for name in classes if not old_labels[name]]
-
-
-def without_old_labels(labelled: LabelledSet) -> LabelledSet:
-    first: dict[str, Annotations] = {}
-    for image in labelled.images:
-        first.setdefault(image.digest, image)
-    return replace(labelled, images=list(first.values()))
 
 
 def _digests(images: Sequence[Annotations]) -> set[str]:

@@ -14,7 +14,7 @@ from fastrcnn.config.loading import Overrides, as_yaml, load_training_config, ov
 from fastrcnn.config.schema import Config
 from fastrcnn.data.near_copies import fingerprints
 from fastrcnn.data.problems import say_problems, stop_on_fatal
-from fastrcnn.data.splits import Splits, describe
+from fastrcnn.data.splits import Splits, describe, read_joined_splits
 from fastrcnn.inference.build import build_pipeline
 from fastrcnn.modeling.network import FastRCNN
 from fastrcnn.proposals.build import source_for_splits
@@ -26,7 +26,7 @@ from fastrcnn.system.devices import Runtime, choose_runtime
 from fastrcnn.system.storage import write_json, write_text
 from fastrcnn.training.box_statistics import measure_box_statistics
 from fastrcnn.training.build import build_batches, build_encoder, build_trainer, build_validator
-from fastrcnn.training.fine_tuning import Plan, plan_fine_tuning, read_fine_tuning_splits, read_joined_splits
+from fastrcnn.training.fine_tuning import Plan, plan_fine_tuning, read_fine_tuning_splits
 from fastrcnn.training.init_model import init_model
 from fastrcnn.training.loop import TrainingLoop
 from fastrcnn.training.reach import low_recall, measure_recall, too_small
