@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import torch
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from torch import Tensor
 
 from fastrcnn.config.loading import RECIPES_VERSION, Overrides, as_plain_data, changed_keys, flatten, override
@@ -50,6 +50,7 @@ class Checkpoint(_Record):
     trained_on: list[str] = []
     training: TrainingState | None = None
     validation: Selection | None = None
+    path: Path | None = Field(None, exclude=True)  # that it was read from
     recipes: int = RECIPES_VERSION  # of the bundled configs when its run began
 
     @property
@@ -71,7 +72,7 @@ class Checkpoint(_Record):
         try:
             network.load_state_dict(self.model)
         except RuntimeError as error:
-            raise UserError(f"The checkpoint's weights don't fit its own description: {str(error)[:300]}") from error
+            raise UserError(f"The weights in {self.path} don't fit its own description: {str(error)[:300]}") from error
         return network.eval()
 
     def configured(self, overrides: Overrides = ()) -> Self:
@@ -112,7 +113,7 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
         content = migrated(content)
         content.pop("format_version", None)
         content["config"]["model"] = content["description"]["settings"]
-        return Checkpoint.model_validate(content)
+        return Checkpoint.model_validate(content | {"path": path})
     except (KeyError, ValidationError) as error:
         raise UserError(f"{path} is not a whole checkpoint: {str(error)[:300]}") from error
 

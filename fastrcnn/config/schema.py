@@ -287,8 +287,6 @@ class Config(Section):
             raise ValueError("fixed stds suit only deltas: set model.box.standardise to measured or off")
         if learned and self.model.box.standardise == "measured":
             raise ValueError("learned proposals can't be measured before training: set model.box.standardise=fixed")
-        if self.model.detail_backbone and self.model.neck != "fusion":
-            raise ValueError("model.detail_backbone needs model.neck=fusion: set it to null with another neck")
         if self.model.neck == "fusion" and self.model.stride not in (16, 32, "auto"):
             raise ValueError("model.neck=fusion needs a model.stride of 16 or 32")
         if self.model.head_convolutions and self.model.pooler.kind == "pyramid":

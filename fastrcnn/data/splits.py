@@ -67,9 +67,8 @@ def read_joined_splits(
     if not config.train.init_from or any(problem.fatal for problem in splits.problems):
         return splits
     train, held_out = splits.train, splits.held_out
-    if held_out is None and any(
-        image.digest in held_digests for image in train.images
-    ):  # for a later round without data.val
+    # They stay out even beside data.val, for a later round without it.
+    if held_out is None and any(image.digest in held_digests for image in train.images):
         train, held_out = hold_out_again(train, held_digests)
     return Splits(
         without_old_labels(splits.whole_train),

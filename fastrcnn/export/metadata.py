@@ -30,7 +30,9 @@ def describe_stand_alone(graph: ModelProto, source: Checkpoint, lowest_score: fl
 
 def describe_network(graph: ModelProto, source: Checkpoint, size_multiple: int) -> None:
     config = source.config
-    postprocessing = config.test.model_dump(include={"score_threshold", "nms_iou", "soft_nms_sigma", "max_detections"})
+    postprocessing = config.test.model_dump(
+        include={"score_threshold", "nms_iou", "soft_nms_sigma", "voting_iou", "max_detections"}
+    )
     if config.test.max_detections == "auto":
         postprocessing["max_detections"] = USUAL_LIMIT
     metadata: dict[str, Any] = {

@@ -30,7 +30,7 @@ PROPOSAL_TOWER_WIDTH = 128
 
 def describe_network(config: Config, classes: tuple[str, ...]) -> ModelDescription:
     """A new one."""
-    detail = config.model.detail_backbone
+    detail = config.model.detail_backbone if config.model.neck == "fusion" else None
     return ModelDescription(
         classes=classes,
         settings=config.model,

@@ -77,8 +77,8 @@ ADVICE = {
         "Missed by the proposals",
         "#e0504a",
         "No proposal reached IoU 0.5 with the object, and no detection did.",
-        "With learned proposals, as in `best`, raise `train.steps` or, for small objects, `images.short_sides`. "
-        "With selective search, set `proposals.mode=quality` and raise `proposals.limit`, or train `best`.",
+        "With selective search, set `proposals.mode=quality` and raise `proposals.limit`, or train `best`. "
+        "With learned proposals, raise `train.steps` or, for small objects, `images.short_sides`.",
     ),
 }
 

@@ -22,7 +22,7 @@ def set_up_process() -> None:
 def keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, which then has to zero them again on every step."""
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**30)
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 450 * 2**20)  # keeps VGG16's fc6, but not a 48-megapixel photo
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 

@@ -22,7 +22,7 @@ SHRUNK = {
     "images.short_sides": 64,
     "images.test_short_sides": None,
     "proposals.limit": 30,
-    "proposals.dense_count": 50,
+    "proposals.dense_count": 2000,
     "sampling.rois_per_image": 16,
     "train.images_per_step": 2,
     "train.steps": 2,
