@@ -44,6 +44,7 @@ class DetectionLoss:
     box_loss: str = "smooth_l1"
     box_weight: float = 1.0
     iou_scores: bool = False
+    add_ground_truth: bool = True  # to a later stage's RoIs, since searched proposals leave it few good ones
     mean_over_processes: Callable[[Tensor], Tensor] = lambda count: count
 
     def __call__(
@@ -74,7 +75,9 @@ class DetectionLoss:
                 scores = stage.classifier.scores(logits.detach())
                 refined = stage.refine(extents, torch.cat(origins), scores, deltas.detach())
                 passed = batch.counted & well_formed(refined) & (matches.ious < ALREADY_ON_TARGET)
-                batch = _with_ground_truth(_Rois(refined, passed, batch.counts), truths)
+                batch = _Rois(refined, passed, batch.counts)
+                if self.add_ground_truth:
+                    batch = _with_ground_truth(batch, truths)
         losses.figures["loss"] = losses.total.detach()
         return losses
 

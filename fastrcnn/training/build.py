@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fastrcnn.config.schema import Config, resolved
 from fastrcnn.data.resizing import training_resizings
@@ -34,7 +35,7 @@ def build_trainer(config: Config, model: FastRCNN, encoder: Encoder) -> Trainer:
     drops = tuple(train.lr_drops) if train.schedule == "step" else None
     schedule = Schedule(resolved(train.steps), train.lr, train.warmup, drops)
     # Dividing by the ranks' mean count of RoIs makes the mean of their gradients that of the whole batch.
-    loss = DetectionLoss(config.model.box.loss, config.model.box.weight, config.model.iou_scores, distributed.mean)
+    loss = replace(_loss(config), mean_over_processes=distributed.mean)
     objective = Objective(loss, build_sampler(config), encoder.runtime.put, config.sampling.hard_examples)
     return Trainer(model, encoder, objective, build_optimizer(model, train), schedule, train.clip_norm, config.seed)
 
@@ -55,14 +56,18 @@ def build_batches(
 
 
 def build_validator(config: Config, source: ProposalSource, runtime: Runtime, cache: FeatureCache | None) -> Validator:
-    loss = DetectionLoss(config.model.box.loss, config.model.box.weight, config.model.iou_scores)
-    objective = Objective(loss, build_sampler(config), runtime.put)
+    objective = Objective(_loss(config), build_sampler(config), runtime.put)
     return Validator(source, objective, cache or FeatureCache(0, runtime), config.data.train_on_difficult)
 
 
 def build_sampler(config: Config) -> RoiSampler:
     settings = config.sampling.model_dump(exclude={"hard_examples"})
     return RoiSampler(foreground_iou=config.model.stages[0].iou[0], **settings)
+
+
+def _loss(config: Config) -> DetectionLoss:
+    box = config.model.box
+    return DetectionLoss(box.loss, box.weight, config.model.iou_scores, config.proposals.method != "learned")
 
 
 def _samples(config: Config, images: Sequence[Annotations], backbone: Backbone) -> Samples:
