@@ -20,7 +20,7 @@ def _from_format_1(content: Content) -> Content:
     config, heads, training = content["config"], content["heads"], content["training"]
     settings = config.pop("model")
     if config["test"]["max_detections"] >= 100:  # which is what `auto` became
-        config["test"]["max_detections"] = "auto"
+        config["test"] |= {"max_detections": "auto", "usual_detections": config["test"]["max_detections"]}
 
     def renamed(by_name: dict[str, Any]) -> dict[str, Any]:
         if heads["regressor"] == "none":

@@ -24,6 +24,7 @@ SHORTEST_SIDE, CHEAP_SIDE = 416, 576
 LONGEST_WHOLE_SIDE = 896  # without crops, a step's time and memory grow with the image
 LARGE_SIDE = 672
 LARGEST_ZOOM = 2  # more adds no detail
+CROPS_PER_SAMPLE = 4  # an image of up to so many crops counts once in a pass
 SCALE_STEP = 3  # between the scales of a set whose objects don't fit in one
 OVERSIZED_SHARE = 0.02  # of a class, that calls for another scale
 TILE_PIXELS = 2000  # a set that needs a short side this long has objects that only its own resolution shows
@@ -83,7 +84,8 @@ def _reference_side(config: Config, objects: _Objects) -> int | None:
     short_sides = objects.image_sizes.min(axis=1)
     in_pixels = np.log(objects.sides).std() + LEAST_SPREAD
     in_shares = np.log(objects.sides / short_sides).std() + LEAST_SPREAD
-    is_tiled = LEAST_PIXELS / objects.small(short_sides) >= TILE_PIXELS and in_pixels <= 1.05 * in_shares
+    needed_side = LEAST_PIXELS / objects.small(short_sides)
+    is_tiled = needed_side >= TILE_PIXELS and in_pixels <= 1.05 * in_shares
     return int(np.median(short_sides)) if is_tiled or in_pixels < 0.7 * in_shares else None
 
 
@@ -116,7 +118,10 @@ def _stride(config: Config, objects: _Objects) -> int:
 
 def _steps(config: Config, objects: _Objects) -> int:
     train = config.train
-    steps = math.ceil(train.auto_epochs * len(objects.labelled.images) / train.images_per_step)
+    samples = float(len(objects.labelled.images))
+    if config.images.crop:  # a pass over large images takes several crops of each, but only where there are objects
+        samples = max(samples, min(len(objects.sides), samples * _crops_per_image(config, objects) / CROPS_PER_SAMPLE))
+    steps = math.ceil(train.auto_epochs * samples / train.images_per_step)
     return int(np.clip(steps, *train.auto_steps_range))
 
 
@@ -144,12 +149,17 @@ def _rois_per_image(config: Config, objects: _Objects) -> int:
     images = objects.labelled.images
     per_image = len(objects.sides) / len(images)
     if config.images.crop:
-        largest = training_resizings(config.images)[-1]
-        pixels = np.mean([math.prod(largest.size(image.width, image.height)) for image in images])
-        per_image *= min(1, config.images.crop**2 / float(pixels))
+        per_image /= _crops_per_image(config, objects)
     if config.proposals.method == "learned":
         return round(np.clip(LEARNED_ROIS_PER_OBJECT * per_image, *LEARNED_ROI_COUNTS))
     return round(np.clip(ROIS_PER_OBJECT * per_image, *ROI_COUNTS))
+
+
+def _crops_per_image(config: Config, objects: _Objects) -> float:
+    assert config.images.crop
+    largest = training_resizings(config.images)[-1]
+    pixels = [math.prod(largest.size(image.width, image.height)) for image in objects.labelled.images]
+    return max(1, float(np.mean(pixels)) / config.images.crop**2)
 
 
 def _rounded(side: float) -> int:

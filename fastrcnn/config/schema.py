@@ -243,7 +243,9 @@ class InferenceConfig(Section):
     voting_iou: OpenFraction | None = None
     """Box voting: a detection's box becomes the weighted mean of the boxes that overlap it by more than this."""
     max_detections: PositiveInt | Auto = "auto"
-    """The most detections an image. `auto` is 100, or twice as many as score 0.2 if that is more."""
+    """The most detections an image. `auto` is `usual_detections`, or twice as many as score 0.2 if that is more."""
+    usual_detections: PositiveInt = 100
+    """How many `max_detections=auto` keeps on an image that isn't crowded."""
     regress: bool = True
     """Apply the box regressor. Otherwise the proposals themselves are scored."""
     stages: Annotated[OneOrMore[PositiveInt], Field(min_length=1, max_length=2)] | None = None

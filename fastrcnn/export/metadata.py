@@ -9,7 +9,6 @@ from onnx import ModelProto
 
 from fastrcnn.checkpoint import Checkpoint
 from fastrcnn.inference.onnx_backend import METADATA_KEYS
-from fastrcnn.modeling.postprocess import USUAL_LIMIT
 
 
 def describe_stand_alone(graph: ModelProto, source: Checkpoint, lowest_score: float) -> None:
@@ -34,7 +33,7 @@ def describe_network(graph: ModelProto, source: Checkpoint, size_multiple: int) 
         include={"score_threshold", "nms_iou", "soft_nms_sigma", "voting_iou", "max_detections"}
     )
     if config.test.max_detections == "auto":
-        postprocessing["max_detections"] = USUAL_LIMIT
+        postprocessing["max_detections"] = config.test.usual_detections
     metadata: dict[str, Any] = {
         "classes": source.classes,
         "preprocessing": {

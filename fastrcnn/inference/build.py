@@ -20,6 +20,7 @@ def build_pipeline(model: FastRCNN, config: Config, runtime: Runtime) -> Pipelin
         select_detections,
         nms_iou=test.nms_iou,
         limit=None if test.max_detections == "auto" else test.max_detections,
+        usual_limit=test.usual_detections,
         soft_sigma=test.soft_nms_sigma,
         voting_iou=test.voting_iou,
     )

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fastrcnn.modeling.encoded_image import EncodedImage
-from fastrcnn.ops.boxes import area, grow
+from fastrcnn.ops.boxes import area, sizes
 from fastrcnn.ops.roi_pooling import roi_align, roi_pool, round_to_cells
 
 PoolingOp = Callable[[Tensor, Tensor, int], Tensor]
@@ -114,3 +114,11 @@ class Pooler(RoiExtractor):
     def _pool(self, feature_map: Tensor, cells: Tensor) -> Tensor:
         pooled = [self.op(feature_map, cells, grid).flatten(1) for grid in self.grids]
         return pooled[0] if len(pooled) == 1 else torch.cat(pooled, dim=1)
+
+
+def grow(boxes: Tensor, fraction: float) -> Tensor:
+    """About their centres, by a `fraction` of their size."""
+    if not fraction:
+        return boxes
+    margins = sizes(boxes) * (fraction / 2)
+    return torch.cat([boxes[..., :2] - margins, boxes[..., 2:] + margins], dim=-1)

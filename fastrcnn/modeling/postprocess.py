@@ -8,8 +8,8 @@ from torchvision.ops import nms
 from fastrcnn.ops.boxes import iou, well_formed
 from fastrcnn.ops.matching import PAIRS_AT_ONCE
 
-# Without a limit of its own, an image keeps `USUAL_LIMIT` detections, or twice as many as score `PLAUSIBLE`.
-USUAL_LIMIT, PLAUSIBLE = 100, 0.2
+# Without a limit of its own, an image keeps `usual_limit` detections, or twice as many as score `PLAUSIBLE`.
+PLAUSIBLE = 0.2
 WEAK_CANDIDATES = 5000  # NMS sees the plausible boxes and so many more, which hold far more survivors than are kept
 SOFT_CANDIDATES = 4  # times the limit
 
@@ -22,17 +22,18 @@ def select_detections(
     limit: int | None = None,
     soft_sigma: float | None = None,
     voting_iou: float | None = None,
+    usual_limit: int = 100,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Per-class NMS over scores (R, K + 1) and boxes (R, K + 1, 4). Gives boxes, scores and labels, best first."""
-    boxes, scores, labels = _candidates(scores, boxes, score_threshold, limit or 0)
+    boxes, scores, labels = _candidates(scores, boxes, score_threshold, limit or usual_limit)
     apart = boxes + (labels * _extent(boxes))[:, None]  # so classes never overlap
     kept = nms(apart, scores, nms_iou)
     kept_scores = scores[kept]
     if soft_sigma:
-        kept = kept[: SOFT_CANDIDATES * int(limit or _usual_limit(kept_scores))]
+        kept = kept[: SOFT_CANDIDATES * int(limit or _limit_for(kept_scores, usual_limit))]
         kept_scores, order = _softened(apart[kept], scores[kept], soft_sigma).sort(descending=True, stable=True)
         kept = kept[order]
-    is_chosen = (_ranks(kept) < (limit or _usual_limit(kept_scores))) & (kept_scores >= score_threshold)
+    is_chosen = (_ranks(kept) < (limit or _limit_for(kept_scores, usual_limit))) & (kept_scores >= score_threshold)
     kept, kept_scores = kept[is_chosen], kept_scores[is_chosen]
     kept_boxes = _voted(apart[kept], apart, boxes, scores, voting_iou) if voting_iou else boxes[kept]
     return kept_boxes, kept_scores, labels[kept]
@@ -56,8 +57,8 @@ def _ranks(rows: Tensor) -> Tensor:
     return torch.arange(rows.shape[0], device=rows.device)
 
 
-def _usual_limit(scores: Tensor) -> Tensor:
-    return (2 * (scores >= PLAUSIBLE).sum()).clamp(min=USUAL_LIMIT)
+def _limit_for(scores: Tensor, usual_limit: int) -> Tensor:
+    return (2 * (scores >= PLAUSIBLE).sum()).clamp(min=usual_limit)
 
 
 def _voted(kept: Tensor, voters: Tensor, boxes: Tensor, scores: Tensor, voting_iou: float) -> Tensor:

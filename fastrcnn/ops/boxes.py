@@ -38,10 +38,3 @@ def clip(boxes: Array, image_size: Array) -> Array:
 
 def well_formed(boxes: Array) -> Array:
     return (boxes[..., 2] > boxes[..., 0]) & (boxes[..., 3] > boxes[..., 1])
-
-
-def grow(boxes: Array, fraction: float) -> Array:
-    """About their centres, by a `fraction` of their size."""
-    if not fraction:
-        return boxes
-    return boxes + (boxes - boxes[..., [2, 3, 0, 1]]) * (fraction / 2)

@@ -57,7 +57,8 @@ def build_batches(
 
 def build_validator(config: Config, source: ProposalSource, runtime: Runtime, cache: FeatureCache | None) -> Validator:
     objective = Objective(_loss(config), build_sampler(config), runtime.put)
-    return Validator(source, objective, cache or FeatureCache(0, runtime), config.data.train_on_difficult)
+    cache = FeatureCache(0, runtime) if cache is None else cache
+    return Validator(source, objective, cache, config.data.train_on_difficult)
 
 
 def build_sampler(config: Config) -> RoiSampler:

@@ -40,8 +40,9 @@ class Crops(Samples):
     def at(self, position: int, batch_size: int, rng: np.random.Generator) -> Sample:
         index, mirrored = image_at(position, len(self.views), self.seed, batch_size)
         view = self.views[index]
-        # A zoom, and a third as much stretch.
-        zooms = (1 + self.scale_jitter) ** (rng.uniform(-1, 1) + rng.uniform(-1, 1) * np.array([1, -1]) / 3)
+        zoom = (1 + self.scale_jitter) ** rng.uniform(-1, 1)
+        stretch = (1 + self.scale_jitter) ** (rng.uniform(-1, 1) / 3)
+        zooms = np.array([zoom * stretch, zoom / stretch])
         sides = self.cell * (self.side / zooms / self.cell).round().astype(int)
         size, objects = np.array(view.transform.size), _object_centres(view.image, view.transform)
         if len(objects) and rng.random() < ON_AN_OBJECT:

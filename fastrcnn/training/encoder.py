@@ -36,7 +36,8 @@ class Encoder:
             loaded = {transform: self.runtime.put(whole.apply_to_pixels(as_pixels(decoded), self.resize))}
         else:
             pixels = as_pixels(load_image(image.path))
-            tiles = {transform, *(() if self.cache.is_full else view.siblings)}
+            siblings = [tile for tile in view.siblings if not self.cache.is_full and _key(view, tile) not in self.cache]
+            tiles = {transform, *siblings}
             loaded = {tile: tile.apply_to_pixels(pixels, self.resize) for tile in tiles}
         if threading.current_thread() is threading.main_thread() and not self.cache.is_full:
             self.seconds += time.perf_counter() - started

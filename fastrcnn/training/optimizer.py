@@ -93,8 +93,9 @@ def optimizer_state(model: FastRCNN, optimizer: Optimizer) -> dict[str, dict[str
 def restore_optimizer(model: FastRCNN, optimizer: Optimizer, state: dict[str, dict[str, Tensor]]) -> None:
     for name, saved in state.items():
         weight = model.get_parameter(name)
+        counted_on = weight.device if optimizer.defaults["fused"] else "cpu"  # or reading the step would wait for a GPU
         # A fused optimiser is silently wrong unless its state has the weight's memory layout.
         optimizer.state[weight] = {
-            key: torch.empty_like(weight).copy_(value) if value.ndim else value.to(weight.device, copy=True)
+            key: torch.empty_like(weight).copy_(value) if value.ndim else value.to(counted_on, copy=True)
             for key, value in saved.items()
         }

@@ -57,7 +57,8 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
     with (
         distributed.process_group(runtime.device),
         claimed_run_folder(plan.config, config, overrides, resume) as folder,
-        torch.random.fork_rng(devices=[]),  # the calling program keeps its own random numbers
+        # The calling program keeps its own random numbers.
+        torch.random.fork_rng(devices=[runtime.device] if runtime.device.type == "cuda" else []),
     ):
         last_path = folder / "last.pt"
         last = read_checkpoint(last_path) if last_path.exists() else None

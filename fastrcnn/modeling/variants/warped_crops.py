@@ -6,8 +6,7 @@ from torch.nn import functional
 
 from fastrcnn.modeling.backbone import Backbone
 from fastrcnn.modeling.encoded_image import EncodedImage
-from fastrcnn.modeling.poolers import RoiExtractor
-from fastrcnn.ops.boxes import grow
+from fastrcnn.modeling.poolers import RoiExtractor, grow
 
 
 class WarpedCrops(RoiExtractor):
