@@ -15,5 +15,5 @@ model:
   neck_width: 192
   head_width: 256
 train:
-  auto_epochs: 5
+  auto_epochs: 3.5
   validations: 1
