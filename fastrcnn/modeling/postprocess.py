@@ -30,9 +30,7 @@ def select_detections(
     kept = nms(apart, scores, nms_iou)
     kept_scores = scores[kept]
     if soft_sigma:
-        kept = kept[: SOFT_CANDIDATES * int(limit or _limit_for(kept_scores, usual_limit))]
-        kept_scores, order = _softened(apart[kept], scores[kept], soft_sigma).sort(descending=True, stable=True)
-        kept = kept[order]
+        kept, kept_scores = _soft_nms(apart, scores, kept, soft_sigma, limit or usual_limit, may_grow=limit is None)
     is_chosen = (_ranks(kept) < (limit or _limit_for(kept_scores, usual_limit))) & (kept_scores >= score_threshold)
     kept, kept_scores = kept[is_chosen], kept_scores[is_chosen]
     kept_boxes = _voted(apart[kept], apart, boxes, scores, voting_iou) if voting_iou else boxes[kept]
@@ -71,6 +69,19 @@ def _voted(kept: Tensor, voters: Tensor, boxes: Tensor, scores: Tensor, voting_i
     if torch.compiler.is_compiling():
         return vote(kept)
     return torch.cat([vote(part) for part in kept.split(max(1, PAIRS_AT_ONCE // max(1, len(voters))))])
+
+
+def _soft_nms(
+    boxes: Tensor, scores: Tensor, kept: Tensor, sigma: float, limit: int, may_grow: bool
+) -> tuple[Tensor, Tensor]:
+    """The best of the rows `kept`, in their new order, and their new scores. A crowd takes more rows."""
+    while True:
+        rows = kept[: SOFT_CANDIDATES * limit]
+        softened, order = _softened(boxes[rows], scores[rows], sigma).sort(descending=True, stable=True)
+        needed = int(_limit_for(softened, limit))
+        if not may_grow or needed == limit or len(rows) == len(kept):
+            return rows[order], softened
+        limit = needed
 
 
 def _softened(boxes: Tensor, scores: Tensor, sigma: float) -> Tensor:
