@@ -15,7 +15,7 @@ def check(
         Path | None, typer.Option(help="Where the contact sheet of labelled images goes. Default: the cache folder.")
     ] = None,
 ) -> None:
-    """Audit the data before training."""
+    """Check the data before training."""
     check_config(config, overrides)
     if json:
         check_output(json, "check", lambda file: {"train", "val", "problems"} <= json_keys(file))

@@ -32,7 +32,11 @@ def validated(labels: RawSet, classes: ClassList) -> Iterator[Annotations]:
     """The images that can be trained on. What is wrong goes to `labels.problems`."""
     refuse_fractions(labels)
     _report_shared_files(labels)
-    found = [(image, image.path) for image in labels.images if image.path]
+    first_of_each: dict[Path, RawImage] = {}
+    for image in labels.images:
+        if image.path:
+            first_of_each.setdefault(image.path, image)
+    found = [(image, path) for path, image in first_of_each.items()]
     measured = []
     for (image, path), facts in zip(found, image_metadata([path for _, path in found]), strict=True):
         if isinstance(facts, UserError):
@@ -125,6 +129,6 @@ def _report_shared_files(labels: RawSet) -> None:
         if (other := first.setdefault(str(image.path), image)) is not image:
             cause = f"'{image.name}' and '{other.name}' of {other.label_file} both lead to {image.path}"
             if other.name == image.name and other.objects == image.objects:
-                labels.note("image labelled twice", image.label_file, f"{cause}, so it counts twice.")
+                labels.note("image labelled twice", image.label_file, f"{cause}, so it is used once.")
             else:  # each would take the other's objects for background
                 labels.refuse("image labelled twice", image.label_file, f"{cause}. Keep one, with all its objects.")

@@ -35,7 +35,7 @@ class Advice(NamedTuple):
 
 
 TIGHTER_BOXES = (
-    "`best` gives the tightest boxes. Raise `train.steps` or, if the objects are small, `images.short_sides`. "
+    "Raise `train.steps` or, for small objects, `images.short_sides`. If this isn't `best`, train that. "
     "`fastrcnn audit` finds labels that are loose themselves."
 )
 LOOSE_BOX = Advice(
@@ -70,8 +70,7 @@ ADVICE = {
         "Missed by the network",
         "#3b82e0",
         "A proposal covered the object, but no detection did.",
-        "Lower `test.score_threshold`, raise `train.steps` or try a stronger `model.backbone`. "
-        "If objects overlap one another, raise `test.nms_iou`.",
+        "Raise `train.steps` or try a stronger `model.backbone`. If objects overlap one another, raise `test.nms_iou`.",
     ),
     Cause.NO_PROPOSAL: Advice(
         "Missed by the proposals",

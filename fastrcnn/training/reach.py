@@ -61,7 +61,8 @@ def low_recall(recall: dict[str, Any] | None) -> list[Problem]:
         return []
     hopeless = share < HOPELESS_RECALL
     outcome = "so training could not succeed" if hopeless else "and the rest will seldom be found"
-    message = f"The proposals cover {share:.1%} of the objects at IoU 0.5, {outcome}. {USE_BEST}."
+    advice = f"{USE_BEST}. If yours come from a file, check that it is for these images"
+    message = f"The proposals cover {share:.1%} of the objects at IoU 0.5, {outcome}. {advice}."
     return [Problem("low proposal recall", "data.train", message, hopeless)]
 
 

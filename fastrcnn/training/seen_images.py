@@ -10,13 +10,16 @@ from fastrcnn.data.near_copies import fingerprints
 from fastrcnn.data.splits import read_sources
 from fastrcnn.data.thumbnails import cached_thumbnail
 from fastrcnn.errors import UserError
-from fastrcnn.structures import LabelledSet
+from fastrcnn.structures import LabelledSet, Problem
 from fastrcnn.training.reach import over_the_cap
 
 
 def with_caveats(scored: LabelledSet, config: Config, trained_on: dict[str, bytes]) -> LabelledSet:
     """Its problems reach `metrics.json` and the report."""
     caveats = seen_in_training(scored, trained_on) + over_the_cap(config, scored.images)
+    if not trained_on or not all(trained_on.values()):
+        message = "The model's training images are not all at hand, so copies of them may be among those scored."
+        caveats.append(Problem("training images not compared", "data.train", message))
     return replace(scored, problems=scored.problems + caveats)
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from fastrcnn import Detector
 from fastrcnn.cli import main
-from tests.data.writers import read
+from tests.data.writers import HEIC, read, write
 from tests.inference.fakes import BOX, BrightSpots, saved, spot, write_video
 
 
@@ -41,6 +41,13 @@ def table(name="counts.csv"):
 
 def drawings(out="out"):
     return sorted(path.name for path in Path(out).glob("*.boxes.*"))
+
+
+def test_a_heic_photo_in_a_folder_is_detected_on(backend):
+    write(Path("in/IMG_1.HEIC"), HEIC)
+    assert predict("in") == 0
+    assert [(row[0], row[3]) for row in table()[1:]] == [("in/IMG_1.HEIC", "done")]
+    assert drawings() == ["IMG_1.boxes.jpg"]
 
 
 def test_counts_tell_an_empty_image_from_a_skipped_one(backend, capsys):
@@ -194,7 +201,7 @@ MEASURE = """
 import pathlib, sys, psutil
 from fastrcnn import Detector
 from fastrcnn.inference.predict import predict
-from tests.data.writers import read
+from tests.data.writers import HEIC, read, write
 from tests.inference.fakes import BrightSpots
 
 backend, sizes = BrightSpots(), []
