@@ -14,7 +14,7 @@ def test_scoring_on_what_the_source_of_a_transfer_trained_on_is_noted(train_tiny
     source = train_tiny("source") / "last.pt"
     swapped = {"data.train": tiny_data["data.val"], "data.val": tiny_data["data.train"]}
     folder = train_tiny("next", swapped | {"train.init_from": source, "train.transfer": True})
-    assert "12 × scored image was trained on" in notes_of(json.loads((folder / "metrics.json").read_text()))
+    assert "12 × same image in train and val" in notes_of(json.loads((folder / "metrics.json").read_text()))
 
 
 def test_re_encoded_training_images_are_noted_or_said_to_be_unchecked(train_tiny, tiny_data, tmp_path, monkeypatch):
