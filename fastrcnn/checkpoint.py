@@ -50,7 +50,7 @@ class Checkpoint(_Record):
     trained_on: list[str] = []
     training: TrainingState | None = None
     validation: Selection | None = None
-    path: Path | None = Field(None, exclude=True)  # that it was read from
+    path: Path | None = Field(default=None, exclude=True)  # that it was read from
     recipes: int = RECIPES_VERSION  # of the bundled configs when its run began
 
     @property
