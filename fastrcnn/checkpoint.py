@@ -87,7 +87,7 @@ class Checkpoint(_Record):
                 raise UserError(f"`{key}` is fixed by the checkpoint's weights. Train again to change it.")
             if values[key] == "auto" and key not in ALWAYS_AUTO:
                 raise UserError(f"`{key}=auto` is worked out only for training. Give a value, or leave the key out.")
-        if config.proposals.method == "learned" and not self.description.proposal_head:
+        if config.proposals.learned and not self.description.proposal_head:
             raise UserError("proposals.method=learned needs a checkpoint that was trained with it.")
         return self.changed(config=config)
 

@@ -8,7 +8,7 @@ background, C channels, H and W height and width, F the width of a feature vecto
 """
 
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, overload
@@ -48,6 +48,10 @@ class Annotations:
     def coco_ignored(self) -> NDArray[np.bool_]:
         """The objects that the COCO figures leave out. pycocotools disregards a COCO file's `ignore`."""
         return self.crowd if self.from_coco else self.ignored
+
+
+def digests_of(images: Iterable[Annotations]) -> set[str]:
+    return {image.digest for image in images}
 
 
 @dataclass(frozen=True, slots=True)

@@ -150,7 +150,7 @@ def _rois_per_image(config: Config, objects: _Objects) -> int:
     per_image = len(objects.sides) / len(images)
     if config.images.crop:
         per_image /= _crops_per_image(config, objects)
-    if config.proposals.method == "learned":
+    if config.proposals.learned:
         return round(np.clip(LEARNED_ROIS_PER_OBJECT * per_image, *LEARNED_ROI_COUNTS))
     return round(np.clip(ROIS_PER_OBJECT * per_image, *ROI_COUNTS))
 

@@ -102,6 +102,11 @@ class ProposalsConfig(Section):
     val_file: OneOrMore[Path] | None = None
     """With method `file`: proposals for `data.val`."""
 
+    @property
+    def learned(self) -> bool:
+        """Whether the network makes its own."""
+        return self.method == "learned"
+
 
 class PoolerConfig(Section):
     kind: Literal["max", "align", "pyramid", "warp"] = "max"
@@ -276,7 +281,7 @@ class Config(Section):
     @model_validator(mode="after")
     def check_combinations(self) -> Self:
         stages, tested = len(self.model.stages), self.test.stages
-        learned = self.proposals.method == "learned"
+        learned = self.proposals.learned
         if tested and not tested[0] <= tested[-1] <= stages:
             raise ValueError(f"test.stages must rise and stay within the model's {stages} stage(s)")
         if stages > 1 and self.model.box.weight == 0:

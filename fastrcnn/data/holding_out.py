@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from fastrcnn.data.near_copies import fingerprints, near_copies_of, near_copy_groups
 from fastrcnn.errors import UserError
-from fastrcnn.structures import Annotations, LabelledSet, Problem
+from fastrcnn.structures import Annotations, LabelledSet, Problem, digests_of
 
 OVERSHOOT = 1.25  # how far a group may take the held part past its wanted size
 
@@ -21,18 +21,18 @@ def hold_out(labelled: LabelledSet, fraction: float, seed: int) -> tuple[Labelle
     groups = _groups(labelled.images)
     if len(groups) < 2:
         raise UserError("Holding images out needs at least two different ones. Add images, or set data.val.")
-    groups.sort(key=lambda group: hashlib.sha256(f"{seed} {min(_digests(group))}".encode()).digest())
-    held = _digests(_choose(groups, max(1, round(fraction * len(labelled.images)))))
-    return _part(labelled, _digests(labelled.images) - held), _part(labelled, held)
+    groups.sort(key=lambda group: hashlib.sha256(f"{seed} {min(digests_of(group))}".encode()).digest())
+    held = digests_of(_choose(groups, max(1, round(fraction * len(labelled.images)))))
+    return _part(labelled, digests_of(labelled.images) - held), _part(labelled, held)
 
 
 def hold_out_again(labelled: LabelledSet, digests: Collection[str]) -> tuple[LabelledSet, LabelledSet]:
     """The rest, and the images with these `digests`. Near-copies of those are in neither part."""
-    held = _digests(labelled.images).intersection(digests)
+    held = digests_of(labelled.images).intersection(digests)
     if not held:
         raise UserError("None of the images that the checkpoint held out is in data.train any more. Set data.val.")
-    rest = _digests(labelled.images) - held
-    leaking = rest & {digest for group in map(_digests, _groups(labelled.images)) if group & held for digest in group}
+    rest = digests_of(labelled.images) - held
+    leaking = rest & {digest for group in map(digests_of, _groups(labelled.images)) if group & held for digest in group}
     if len(leaking) > len(rest) / 2:  # the split cut through a scene, so only the closest copies can be spared
         originals = fingerprints(_part(labelled, held).images)
         leaking = set(near_copies_of(originals, _part(labelled, leaking).images))
@@ -96,10 +96,6 @@ def _choose(groups: Sequence[Group], wanted: int) -> list[Annotations]:
 def _class_counts(images: Sequence[Annotations]) -> Counter[int]:
     """The number of images that each class can be learned from."""
     return Counter(label for image in images for label in set(image.labels[~image.ignored].tolist()))
-
-
-def _digests(images: Sequence[Annotations]) -> set[str]:
-    return {image.digest for image in images}
 
 
 def _part(labelled: LabelledSet, digests: Collection[str]) -> LabelledSet:

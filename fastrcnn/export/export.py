@@ -6,6 +6,7 @@ from pathlib import Path
 from onnx import ModelProto
 
 from fastrcnn.checkpoint import Checkpoint, read_checkpoint
+from fastrcnn.config.loading import Overrides
 from fastrcnn.errors import UserError
 from fastrcnn.export.comparison import compare_network, compare_stand_alone
 from fastrcnn.export.graphs import fix_threshold, network_graph, stand_alone_graph
@@ -22,12 +23,12 @@ from fastrcnn.system.storage import atomic_write
 from fastrcnn.training.evaluate import validation_data
 
 
-def export(checkpoint: str | Path, out: str | Path, int8: bool = False) -> None:
+def export(checkpoint: str | Path, out: str | Path, int8: bool = False, overrides: Overrides = ()) -> None:
     """With learned proposals, write a graph from an image to its detections. Otherwise write only the network."""
     target = check_output(Path(out), "export", is_our_graph, [Path(checkpoint)])
-    source = read_checkpoint(checkpoint)
+    source = read_checkpoint(checkpoint).configured(overrides)
     pipeline = build_pipeline(source.network(), source.config, choose_runtime("cpu", "fp32"))
-    if source.config.proposals.method == "learned":
+    if source.config.proposals.learned:
         graph = _stand_alone(source, pipeline, int8)
     elif int8:
         raise UserError("--int8 needs a checkpoint with learned proposals, such as `best`'s. Leave it out.")
@@ -64,7 +65,7 @@ def _refuse_unportable(source: Checkpoint) -> None:
             "takes. Train with model.pooler.kind=align to export."
         )
     if source.config.test.soft_nms_sigma:
-        raise UserError("ONNX has no soft-NMS. Train with test.soft_nms_sigma=null to export.")
+        raise UserError("ONNX has no soft-NMS. Add test.soft_nms_sigma=null to export without it.")
 
 
 def _validation_set(source: Checkpoint) -> LabelledSet | None:

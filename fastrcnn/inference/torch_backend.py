@@ -19,7 +19,7 @@ class TorchBackend:
         checkpoint = read_checkpoint(path).configured(overrides)
         self.config, self.classes, self.threshold = checkpoint.config, checkpoint.classes, checkpoint.threshold
         self.lowest_score = self.config.test.score_threshold
-        self.searches = self.config.proposals.method != "learned"
+        self.searches = not self.config.proposals.learned
         runtime = choose_runtime(self.config.device, self.config.precision)
         self._pipeline = build_pipeline(checkpoint.network(runtime.dtype), self.config, runtime)
         self._source = build_source(self.config)

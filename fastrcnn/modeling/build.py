@@ -36,7 +36,7 @@ def describe_network(config: Config, classes: tuple[str, ...]) -> ModelDescripti
         settings=config.model,
         backbone=describe_architecture(config.model.backbone),
         detail_backbone=describe_architecture(detail, "model.detail_backbone") if detail else None,
-        proposal_head=config.proposals.method == "learned",
+        proposal_head=config.proposals.learned,
         heads=HeadKinds(regressor="learned" if config.model.box.weight else "none"),
     )
 

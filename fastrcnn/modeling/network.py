@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fastrcnn.modeling.backbone import Backbone
+from fastrcnn.modeling.batching import in_one_batch
 from fastrcnn.modeling.encoded_image import EncodedImage, Extent
 from fastrcnn.modeling.poolers import RoiExtractor
 from fastrcnn.modeling.proposal_head import ProposalHead
@@ -45,14 +46,11 @@ class FastRCNN(nn.Module):
         self.backbone, self.pooler, self.proposal_head = backbone, pooler, proposal_head
         self.stages = cast(Sequence[Stage], nn.ModuleList(stages))
 
-    def encode(self, frozen_maps: Sequence[list[Tensor]], extents: Sequence[Extent]) -> list[EncodedImage]:
+    def encode(
+        self, frozen_maps: Sequence[list[Tensor]], extents: Sequence[Extent], may_pad: bool = False
+    ) -> list[EncodedImage]:
         """Finish encoding some images, each from what `Backbone.frozen_maps` gave for it."""
-        if len(frozen_maps) > 1 and all(maps[0].shape == frozen_maps[0][0].shape for maps in frozen_maps):
-            levels = self.backbone([torch.cat(level) for level in zip(*frozen_maps, strict=True)])
-            by_level = [_split_batch(level) for level in levels]
-            encoded = [list(maps) for maps in zip(*by_level, strict=True)]
-        else:  # one at a time, rather than spend time on padding
-            encoded = [self.backbone(maps) for maps in frozen_maps]
+        encoded = in_one_batch(self.backbone, frozen_maps, may_pad)
         return [
             EncodedImage(maps, self.backbone.strides, extent) for maps, extent in zip(encoded, extents, strict=True)
         ]
@@ -118,8 +116,3 @@ class FastRCNN(nn.Module):
         distinct, rows = self.pooler.distinct(image, rois)
         chunks = [work(self.pooler(image, chunk)) for chunk in distinct.split(self.pooler.rois_per_pass)]
         return [torch.cat(parts)[rows] for parts in zip(*chunks, strict=True)]
-
-
-def _split_batch(feature_maps: Tensor) -> list[Tensor]:
-    """Split channels last, so that the gradients are joined in that layout: another is several times slower."""
-    return [cells.permute(0, 3, 1, 2) for cells in feature_maps.permute(0, 2, 3, 1).split(1)]

@@ -68,7 +68,7 @@ def build_sampler(config: Config) -> RoiSampler:
 
 def _loss(config: Config) -> DetectionLoss:
     box = config.model.box
-    return DetectionLoss(box.loss, box.weight, config.model.iou_scores, config.proposals.method != "learned")
+    return DetectionLoss(box.loss, box.weight, config.model.iou_scores, not config.proposals.learned)
 
 
 def _samples(config: Config, images: Sequence[Annotations], backbone: Backbone) -> Samples:

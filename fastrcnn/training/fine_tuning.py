@@ -15,7 +15,7 @@ from fastrcnn.data.names import match_classes
 from fastrcnn.data.near_copies import near_copies_of, near_copy_groups
 from fastrcnn.data.splits import Splits, read_joined_splits, read_sources, without_old_labels
 from fastrcnn.errors import UserError
-from fastrcnn.structures import Annotations, LabelledSet
+from fastrcnn.structures import Annotations, LabelledSet, digests_of
 from fastrcnn.training.seen_images import training_fingerprints
 
 LR_SCALES = (0.1, 0.5)  # for a few new images, and for mostly new ones or a new class
@@ -54,8 +54,8 @@ def plan_fine_tuning(config: Config, own_keys: set[str]) -> Plan:
 
     held_out = set(source.held_out)
     if not config.data.val and (val := _read_if_there(source.config.data.val or [], "val", classes)):
-        held_out |= _digests(val.images)
-        if not added and _digests(val.images).isdisjoint(_digests(images)):  # it can't score a class that it lacks
+        held_out |= digests_of(val.images)
+        if not added and digests_of(val.images).isdisjoint(digests_of(images)):  # it can't score a class that it lacks
             changes["data.val"] = _as_plain(source.config.data.val or [])
             notes.append("Validating on the source's data.val.")
 
@@ -63,7 +63,7 @@ def plan_fine_tuning(config: Config, own_keys: set[str]) -> Plan:
         scale = LR_SCALES[1] if added else _lr_scale(source, images)
         changes["train.lr"] = float(f"{config.train.lr * scale:.2g}")
         notes.append(f"train.lr is {changes['train.lr']:g} instead of {config.train.lr:g}, to keep what was learned.")
-    return Plan(override(config, changes), held_out & _digests(images), notes)
+    return Plan(override(config, changes), held_out & digests_of(images), notes)
 
 
 def read_fine_tuning_splits(plan: Plan) -> Splits:
@@ -78,7 +78,7 @@ def read_fine_tuning_splits(plan: Plan) -> Splits:
     if not any(problem.fatal for problem in whole.problems) and (is_outgrown or _classes_new_to(source, whole.classes)):
         unseen = replace(whole, images=_unseen(whole.images, source, held_out))
         if len(set(near_copy_groups(unseen.images))) >= 2:
-            held_out |= _digests(hold_out(unseen, config.data.held_out_fraction, config.seed)[1].images)
+            held_out |= digests_of(hold_out(unseen, config.data.held_out_fraction, config.seed)[1].images)
         elif not held_out and not config.train.transfer:
             raise UserError(
                 f"{config.train.init_from} has trained on nearly all of data.train, so none of it can be held out. "
@@ -125,7 +125,7 @@ def _earlier_sources(
     for earlier in source.config.data.train or []:
         if earlier in (config.data.train or []):
             continue
-        labelled, known = _read_if_there([earlier], "train", classes), _digests(images)
+        labelled, known = _read_if_there([earlier], "train", classes), digests_of(images)
         if labelled is None or config.proposals.method == "file":
             reason = "it can't be read any more" if labelled is None else "proposals.train_file doesn't cover it"
             notes.append(f"Note: the source trained on {earlier.path}, but {reason}. Some of it may be forgotten.")
@@ -151,7 +151,7 @@ def _read_if_there(sources: Sequence[SourceConfig], role: Role, classes: Sequenc
 
 def _lr_scale(source: Checkpoint, images: Sequence[Annotations]) -> float:
     known = {*training_fingerprints(source), *source.held_out}
-    new = _digests(images) - known
+    new = digests_of(images) - known
     return float(np.clip((len(new) / max(1, len(new) + len(known))) ** 2, *LR_SCALES))
 
 
@@ -168,10 +168,6 @@ def _unseen(images: Sequence[Annotations], source: Checkpoint, held_out: set[str
 def _classes_new_to(source: Checkpoint, classes: Sequence[str]) -> list[str]:
     old_labels = match_classes(classes, source.classes, distinct=True)
     return [name for name in classes if not old_labels[name]]
-
-
-def _digests(images: Sequence[Annotations]) -> set[str]:
-    return {image.digest for image in images}
 
 
 def _as_plain(sources: Sequence[SourceConfig]) -> list[dict[str, Any]]:

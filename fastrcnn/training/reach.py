@@ -31,7 +31,7 @@ def too_small(config: Config, train: LabelledSet) -> list[Problem]:
         return []
     hopeless = bool(np.mean(sides < HOPELESS_CELLS * stride) > HOPELESS_SHARE)
     advice = USE_BEST
-    if config.proposals.method == "learned":
+    if config.proposals.learned:
         advice = "To find more of them, raise images.short_sides and images.long_side_limit"
     outcome = "so none would be found" if hopeless else "so some will be missed"
     message = (

@@ -40,7 +40,7 @@ def resumed_settings(last: Checkpoint, settings: Config, config: str | Path, ove
 def check_resumable(last: Checkpoint, path: Path, config: Config, classes: tuple[str, ...]) -> None:
     changed = changed_keys(last.config, config)
     fixed = [key for key in changed if key.startswith("model.") or key in FIXED]
-    if last.description.proposal_head != (config.proposals.method == "learned"):
+    if last.description.proposal_head != config.proposals.learned:
         fixed.append("proposals.method")
     if not last.held_out:  # it has trained on every image, so none can be held out now
         fixed += ["data.val"] if not config.data.val else ["train.patience"] if config.train.patience else []

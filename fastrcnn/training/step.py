@@ -105,7 +105,8 @@ class _Forward(nn.Module):
         for example in batch:
             frozen_maps.append(self.encoder.frozen_maps(example.sample, example.pixels))
             extents.append(Extent(*map(put, example.sample.extent())))
-        images = self.model.encode(frozen_maps, extents)
+        # A GPU gains more from one large batch than it loses on padding. A CPU doesn't.
+        images = self.model.encode(frozen_maps, extents, may_pad=self.encoder.runtime.device.type != "cpu")
         truths, proposals = [example.truth for example in batch], [example.proposals for example in batch]
         rngs = [np.random.default_rng(example.seed) for example in batch]
         self.latest = self.objective(self.model, images, truths, proposals, rngs)

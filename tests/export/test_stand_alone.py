@@ -199,3 +199,8 @@ def test_refusals_name_the_cause(tmp_path, settings, int8, cause):
     source, _ = untrained(tmp_path, settings=settings)
     with pytest.raises(UserError, match=cause):
         export(saved(source, tmp_path / "in.pt"), tmp_path / "model.onnx", int8)
+
+
+def test_settings_given_to_export_are_fixed_in_the_file(traced_once, tmp_path):
+    export(traced_once.checkpoint, tmp_path / "model.onnx", overrides=["test.score_threshold=0.3"])
+    assert Detector.load(tmp_path / "model.onnx").lowest_score == 0.3

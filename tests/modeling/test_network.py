@@ -65,6 +65,23 @@ def test_images_of_one_size_encode_together_as_they_do_apart():
     assert_close([image.maps for image in together], [model.encode_pixels(one).maps for one in pixels])
 
 
+@pytest.mark.parametrize("settings", [{}, {"neck": "fpn", "neck_width": 8}])
+@pytest.mark.parametrize(
+    ("other_size", "may_pad", "batches"),
+    [((288, 352), True, [2]), ((288, 352), False, [1, 1]), ((448, 128), True, [1, 1])],
+)
+@torch.no_grad()
+def test_a_little_padding_joins_unequal_images_and_changes_only_their_far_edges(settings, other_size, may_pad, batches):
+    model, photos = tiny_network(**settings), [torch.rand(3, *size) * 255 for size in ((320, 320), other_size)]
+    apart, seen = [model.encode_pixels(photo).maps for photo in photos], []
+    model.backbone.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0][0])))
+    together = model.encode([model.backbone.frozen_maps(photo[None]) for photo in photos], [EXTENT] * 2, may_pad)
+    assert seen == batches
+    for image, expected in zip(together, apart, strict=True):
+        assert [own.shape for own in image.maps] == [own.shape for own in expected]
+        assert_close([own[..., :8, :8] for own in image.maps], [own[..., :8, :8] for own in expected])
+
+
 def test_a_warp_is_a_resized_crop_with_the_mean_colour_outside():
     image = torch.randn(1, 3, 40, 50)
     crops = warp(image, torch.tensor([[10.0, 4, 42, 20], [-4, 0, 4, 8]]), 8)

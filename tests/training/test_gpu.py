@@ -22,7 +22,8 @@ def test_a_short_run_learns_and_resumes(train_tiny, tiny_data, gpu_device, preci
 
 
 @pytest.mark.parametrize("model", [*MODELS, FPN])
-def test_a_step_on_the_gpu_is_the_cpus(tiny_data, gpu_device, model):
+def test_a_step_on_the_gpu_is_the_cpus(tiny_data, gpu_device, model, monkeypatch):
+    monkeypatch.setattr("fastrcnn.modeling.batching.MOST_PADDING", 0)  # which only a GPU would use
     weights = []
     for device in ("cpu", gpu_device):
         trainer, batches = trainer_and_batches(tiny_data | model | {"device": device, "model.dropout": 0})

@@ -63,7 +63,7 @@ def _lines(folder: Path, device: str, network: Path) -> dict[str, list[object]]:
         "`compress` (small: `custom`; large: the paper's head)": ["compress", network, "--out", folder / "svd.pt"],
         "`export` of the same": ["export", network, "--out", folder / "classic.onnx"],
         "`export` of `fast`": ["export", fast, "--out", graph],
-        "`export --int8` of `fast`": ["export", fast, "--int8", "--out", folder / "int8.onnx"],
+        "`export --int8` of `best`": ["export", folder / "best/last.pt", "--int8", "--out", folder / "int8.onnx"],
         "`predict` with `custom`": ["predict", checkpoint, photos, *runtime, "--out", folder / "by_custom"],
         "`predict` with `fast`": ["predict", fast, photos, *runtime, "--out", folder / "by_fast"],
         "`predict --labels`": ["predict", fast, photos, *runtime, "--labels", "yolo", "--out", folder / "labelled"],
