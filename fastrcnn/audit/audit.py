@@ -15,7 +15,7 @@ from fastrcnn.config.auto import resolve_auto
 from fastrcnn.config.loading import Overrides, load_training_config
 from fastrcnn.config.schema import Config
 from fastrcnn.data.problems import say_problems, stop_on_fatal
-from fastrcnn.data.splits import describe, read_sources, without_old_labels
+from fastrcnn.data.splits import describe, read_sources, read_training_set
 from fastrcnn.errors import UserError
 from fastrcnn.proposals.build import build_source
 from fastrcnn.structures import Detections, LabelledSet
@@ -72,10 +72,8 @@ def write_audit(folder: OutputFolder, labelled: LabelledSet, detections: Sequenc
 
 
 def _read_sets(config: Config) -> tuple[LabelledSet, LabelledSet | None]:
-    train = read_sources(config.data.train or [], "train", config.data.classes)
+    train = read_training_set(config)
     stop_on_fatal(train.problems)
-    if config.train.init_from:
-        train = without_old_labels(train)
     if not config.data.val:
         return train, None
     val, in_train = read_sources(config.data.val, "val", train.classes), {image.path for image in train.images}

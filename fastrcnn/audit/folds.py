@@ -13,7 +13,6 @@ from torch import Tensor
 from fastrcnn.config.loading import override
 from fastrcnn.config.schema import Config, resolved
 from fastrcnn.data.near_copies import near_copy_groups
-from fastrcnn.data.transforms import Transform
 from fastrcnn.errors import UserError
 from fastrcnn.inference.build import build_pipeline
 from fastrcnn.inference.pipeline import Found, Pipeline
@@ -97,12 +96,12 @@ def _detect(
 ) -> Iterator[Found]:
     """Through training's encoder, so that an image is encoded once for the folds that train on it and this one."""
 
-    def load(image: Annotations) -> tuple[list[tuple[View, dict[Transform, Tensor]]], Tensor | None]:
+    def load(image: Annotations) -> tuple[list[tuple[View, Tensor | None]], Tensor | None]:
         views = [View(image, transform) for transform in pipeline.transforms(image.width, image.height)]
         boxes = source.of_file(image)
         return [(view, encoder.load(view)) for view in views], None if boxes is None else torch.tensor(boxes)
 
-    for views, proposals in map_ahead(load, images, pipeline.runtime.loader_threads):
+    for views, proposals in map_ahead(load, images, pipeline.loader_threads(images)):
         scales = []
         for view, pixels in views:
             with pipeline.runtime.autocast():

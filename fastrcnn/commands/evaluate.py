@@ -18,12 +18,13 @@ def evaluate(
 ) -> None:
     """Evaluate a checkpoint, and report on its errors. data.val=PATH picks other data."""
     check_metrics_path(json, "eval")
+    from fastrcnn.reporting.report import MISTAKES_FILE
     from fastrcnn.training.eval_folder import CONTENTS
     from fastrcnn.training.evaluate import evaluate
     from fastrcnn.training.run_folder import report_folder
 
     out = out or report_folder(checkpoint)
-    for name in CONTENTS:
+    for name in (*CONTENTS, MISTAKES_FILE):
         if json and name != "metrics.json":  # which gets the same text either way
             refuse_overlap(json, out / name)
     save_json(json, evaluate(checkpoint, overrides or (), out=out))

@@ -47,8 +47,10 @@ def users_own_keys(config: str | Path, overrides: Overrides = ()) -> set[str]:
     """The keys that the user's files and overrides set. The rest may change from one version to the next."""
     layers = _file_layers(_find(str(config), Path.cwd()), ()) + _override_layers(overrides)
     own = [layer for layer in layers if not Path(layer.origin).is_relative_to(BUNDLED.resolve())]
-    typed = {key for layer in own for key in flatten(layer.settings)}
-    return {key for key in _known_keys(Config) if any(_overlap(key, other) for other in typed)}
+    known = flatten(as_plain_data(Config()))
+    given = [item for layer in own for item in _leaves(layer.settings)]
+    typed = {key for key, value in given if key in known or value}  # a heading with nothing under it sets nothing
+    return {key for key in known if any(_overlap(key, other) for other in typed)}
 
 
 def override(config: Config | dict[str, Any], overrides: Overrides = ()) -> Config:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from fastrcnn.data.predict_output import is_drawing, is_pre_labels
 from fastrcnn.errors import UserError
 
 MAX_LABEL_BYTES = 8 << 20  # the labels of one image, or a list of class names
@@ -36,7 +37,7 @@ def folders_in(folder: Path) -> dict[str, Path]:
 
 
 def walk_files(folder: Path) -> list[Path]:
-    """Every file under `folder`. Links are followed, but to each folder only once."""
+    """Every file under `folder`, apart from `predict`'s images. Links are followed, but to each folder only once."""
     files: list[Path] = []
     pending, seen = [folder], set()
     while pending:
@@ -46,7 +47,9 @@ def walk_files(folder: Path) -> list[Path]:
             if not os.access(current, os.R_OK):
                 raise UserError(f"The folder {current} cannot be read. Check that it exists, and its permissions.")
             for entry in list_folder(current):
-                (pending if entry.is_dir() else files).append(current / entry.name)
+                path = current / entry.name
+                if not (is_drawing(path) or is_pre_labels(path)):
+                    (pending if entry.is_dir() else files).append(path)
     return files
 
 

@@ -11,7 +11,7 @@ from fastrcnn.data.near_copies import fingerprints
 from fastrcnn.data.sets import read_set
 from fastrcnn.data.shapes import generate_shapes
 from fastrcnn.errors import UserError
-from fastrcnn.structures import Annotations, LabelledSet, Problem
+from fastrcnn.structures import Annotations, LabelledSet, Problem, digests_of
 from fastrcnn.system.storage import cache_folder
 
 
@@ -37,15 +37,17 @@ def read_sources(sources: Sequence[SourceConfig], role: Role, classes: Sequence[
     )
 
 
-def read_splits(config: Config, classes: Sequence[str] | None = None, held_digests: Sequence[str] = ()) -> Splits:
+def read_splits(config: Config, classes: Sequence[str] | None = None, held_digests: Collection[str] = ()) -> Splits:
     """A checkpoint's `held_digests` pick the images that it held out, even if the set has since grown."""
-    whole = read_sources(config.data.train or [], "train", classes or config.data.classes)
+    whole = read_training_set(config, classes)
     val = read_sources(config.data.val, "val", whole.classes) if config.data.val else None
     problems = whole.problems + (val.problems if val else [])
-    train, held_out = whole, None
     if any(problem.fatal for problem in problems):
         return Splits(whole, whole, None, val or replace(whole, images=[]), problems)
-    if val is None or config.train.patience:
+    train, held_out = whole, None
+    # When fine-tuning they stay out even beside data.val, for a later round without it.
+    keeps_out = config.train.init_from and not digests_of(whole.images).isdisjoint(held_digests)
+    if val is None or config.train.patience or keeps_out:
         if held_digests:
             train, held_out = hold_out_again(whole, held_digests)
         else:
@@ -59,27 +61,13 @@ def read_splits(config: Config, classes: Sequence[str] | None = None, held_diges
     return Splits(whole, train, held_out, val, problems + seen_in_training(val, fingerprints(train.images)))
 
 
-def read_joined_splits(
-    config: Config, classes: Sequence[str] | None = None, held_digests: Collection[str] = ()
-) -> Splits:
-    """As `read_splits`. When fine-tuning, an image in several of `data.train`'s sets has the first one's labels."""
-    splits = read_splits(config, classes, list(held_digests))
-    if not config.train.init_from or any(problem.fatal for problem in splits.problems):
-        return splits
-    train, held_out = splits.train, splits.held_out
-    # They stay out even beside data.val, for a later round without it.
-    if held_out is None and any(image.digest in held_digests for image in train.images):
-        train, held_out = hold_out_again(train, held_digests)
-    return Splits(
-        without_old_labels(splits.whole_train),
-        without_old_labels(train),
-        held_out and without_old_labels(held_out),
-        splits.val if config.data.val else without_old_labels(splits.val),
-        splits.problems,
-    )
+def read_training_set(config: Config, classes: Sequence[str] | None = None) -> LabelledSet:
+    """All of `data.train`. When fine-tuning, an image in several of its sets has the first one's labels."""
+    whole = read_sources(config.data.train or [], "train", classes or config.data.classes)
+    return _without_old_labels(whole) if config.train.init_from else whole
 
 
-def without_old_labels(labelled: LabelledSet) -> LabelledSet:
+def _without_old_labels(labelled: LabelledSet) -> LabelledSet:
     first: dict[str, Annotations] = {}
     for image in labelled.images:
         first.setdefault(image.digest, image)

@@ -175,7 +175,10 @@ def _first_frame(image: Any) -> Frame:
 
 
 def _as_boxes(proposals: ArrayLike | Tensor) -> Boxes:
-    boxes = as_array(proposals).astype(np.float32, order="C")
+    try:
+        boxes = as_array(proposals).astype(np.float32, order="C")
+    except (TypeError, ValueError) as error:
+        raise UserError(f"Proposals are an (N, 4) array of x1, y1, x2, y2. These are no array: {error}") from error
     if boxes.size == 0:
         return boxes.reshape(0, 4)
     if boxes.ndim != 2 or boxes.shape[1] != 4:

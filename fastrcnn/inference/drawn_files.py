@@ -10,9 +10,9 @@ from pathlib import Path
 from PIL import Image
 
 from fastrcnn.data.names import fold
+from fastrcnn.data.predict_output import DRAWN_PHOTO, DRAWN_VIDEO
 from fastrcnn.data.video import VideoWriter
 from fastrcnn.inference.frames import PHOTO_THREADS, Frame
-from fastrcnn.inference.inputs import DRAWN_PHOTO, DRAWN_VIDEO
 from fastrcnn.reporting.drawing import draw_result
 from fastrcnn.structures import Detections
 from fastrcnn.system.console import say

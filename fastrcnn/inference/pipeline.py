@@ -1,5 +1,6 @@
 """The one path from pixels to detections. `predict`, `eval`, validation and the exported graph all run it."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,11 +12,12 @@ from fastrcnn.data.transforms import Resize, Transform
 from fastrcnn.modeling.encoded_image import EncodedImage, Extent
 from fastrcnn.modeling.network import CascadeOptions, FastRCNN
 from fastrcnn.ops.boxes import area, clip
-from fastrcnn.structures import Detections
+from fastrcnn.structures import Annotations, Detections
 from fastrcnn.system.devices import Runtime
 from fastrcnn.system.tracing import traced_size
 
 IDEAL_ROI_SIDE = 224  # among several scales, a given RoI takes the one that brings it nearest to this
+PIXELS_LOADED_AHEAD = 50_000_000
 
 # From scores (R, K + 1), boxes (R, K + 1, 4) and a threshold to boxes, scores and labels.
 Select = Callable[[Tensor, Tensor, float], tuple[Tensor, Tensor, Tensor]]
@@ -67,6 +69,15 @@ class Pipeline(nn.Module):
 
     def transforms(self, width: int, height: int) -> list[Transform]:
         return [Transform.whole((width, height), _size(resizing, width, height)) for resizing in self.resizings]
+
+    def pixels_in(self, image: Annotations) -> int:
+        """At all the test scales."""
+        return sum(math.prod(transform.size) for transform in self.transforms(image.width, image.height))
+
+    def loader_threads(self, images: Sequence[Annotations]) -> int:
+        """Each holds about two images ready, so large ones get fewer."""
+        largest = max(map(self.pixels_in, images), default=1)
+        return min(self.runtime.loader_threads, PIXELS_LOADED_AHEAD // (2 * largest))
 
     @torch.no_grad()
     def frozen_maps(self, resized: Tensor) -> list[Tensor]:

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrcnn.data.formats.table import write_labels
+from fastrcnn.data.predict_output import LABELS, LEAST_SURE
 from fastrcnn.evaluation.overlap import box_areas
 from fastrcnn.inference.frames import Frame
-from fastrcnn.inference.inputs import LABELS, LEAST_SURE
 from fastrcnn.inference.result_tables import open_csv, path_as_text
 from fastrcnn.structures import Annotations, Detections
 

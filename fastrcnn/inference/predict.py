@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fastrcnn.config.loading import Overrides
+from fastrcnn.data.predict_output import COUNTS, DETECTIONS, DRAWN_PHOTO, DRAWN_VIDEO, LABELS, LEAST_SURE
 from fastrcnn.data.video import estimate_frames, is_video
 from fastrcnn.errors import Stopped, UserError
 from fastrcnn.inference.detector import Detector
 from fastrcnn.inference.drawn_files import DrawnFiles
 from fastrcnn.inference.frames import Frame, Unreadable, read_frames
-from fastrcnn.inference.inputs import COUNTS, DETECTIONS, DRAWN_PHOTO, DRAWN_VIDEO, LABELS, LEAST_SURE, find_inputs
+from fastrcnn.inference.inputs import find_inputs
 from fastrcnn.inference.pre_labels import PreLabels
 from fastrcnn.inference.result_tables import ResultTables
 from fastrcnn.structures import Detections
@@ -47,6 +48,8 @@ def predict(
             DrawnFiles(folder) as drawings,
         ):
             job.run(tables, drawings, stop)
+            if job.unreadable and not job.frames:  # raised here, so that earlier output stays
+                raise UserError(f"{job.unreadable[0]} could not be read, and nothing else could. Nothing was written.")
         if job.pre_labels and job.frames:
             with folder.adding() as staging:  # after the detections are safe, since copying images can fill a disk
                 job.pre_labels.write(staging)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fastrcnn.inference.inputs import COUNTS, DETECTIONS
+from fastrcnn.data.predict_output import COUNTS, DETECTIONS
 from fastrcnn.structures import Detections
 
 COUNTS_HEADER = ("image", "frame", "time", "status")

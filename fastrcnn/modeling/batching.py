@@ -26,10 +26,7 @@ def in_one_batch(backbone: Backbone, frozen_maps: Sequence[list[Tensor]], may_pa
     by_image = zip(*map(_split, levels), strict=True)
     if not padding:
         return [list(maps) for maps in by_image]
-    return [
-        [_top_left(own, size[0] / height, size[1] / width) for own in maps]
-        for maps, size in zip(by_image, sizes, strict=True)
-    ]
+    return [[_unpadded(own, size, height) for own in maps] for maps, size in zip(by_image, sizes, strict=True)]
 
 
 def _joined(maps: Sequence[Tensor]) -> Tensor:
@@ -45,6 +42,6 @@ def _split(feature_maps: Tensor) -> list[Tensor]:
     return [cells.permute(0, 3, 1, 2) for cells in feature_maps.permute(0, 2, 3, 1).split(1)]
 
 
-def _top_left(feature_map: Tensor, share_down: float, share_across: float) -> Tensor:
-    height, width = feature_map.shape[2:]
-    return feature_map[:, :, : math.ceil(height * share_down), : math.ceil(width * share_across)]
+def _unpadded(feature_map: Tensor, input_size: torch.Size, padded_height: int) -> Tensor:
+    stride = 2 ** round(math.log2(padded_height / feature_map.shape[2]))
+    return feature_map[:, :, : math.ceil(input_size[0] / stride), : math.ceil(input_size[1] / stride)]

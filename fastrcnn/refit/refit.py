@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from fastrcnn.config.loading import Overrides
+from fastrcnn.data.near_copies import fingerprints
 from fastrcnn.errors import UserError
 from fastrcnn.inference.build import build_pipeline
 from fastrcnn.modeling.stage import Stage
@@ -35,6 +36,8 @@ def refit(solver: str, checkpoint: str | Path, out: str | Path, overrides: Overr
         say(f"Fitting {solver} for stage {index + 1} of {len(model.stages)} on {len(images):,} images, on {runtime}.")
         pipeline = build_pipeline(model, config, runtime)  # with the stages refitted so far
         refit_stage(stage, StageExamples(pipeline, validator, index, images, source.classes, config.seed))
+    if source.trained_on:  # a checkpoint that lists none is taken to have trained on its data.train
+        source = source.changed(trained_on=sorted({*source.trained_on, *fingerprints(images)}))
     # SVMs score otherwise than the softmax that the threshold was chosen for.
     save_derived(source.changed(threshold=None) if solver == "svm" else source, model, out)
 

@@ -8,8 +8,9 @@ import numpy as np
 from torch import Tensor
 
 from fastrcnn.checkpoint import Checkpoint
+from fastrcnn.data.holding_out import hold_out_again
 from fastrcnn.data.problems import say_problems
-from fastrcnn.data.splits import read_sources
+from fastrcnn.data.splits import read_training_set
 from fastrcnn.errors import UserError
 from fastrcnn.inference.pipeline import Pipeline
 from fastrcnn.modeling.encoded_image import EncodedImage
@@ -17,7 +18,7 @@ from fastrcnn.ops.boxes import well_formed
 from fastrcnn.ops.matching import Truth
 from fastrcnn.proposals.build import build_source
 from fastrcnn.proposals.source import ProposalSource
-from fastrcnn.structures import Annotations
+from fastrcnn.structures import Annotations, digests_of
 from fastrcnn.training.validation import LabelledExample, Validator
 
 
@@ -36,11 +37,11 @@ class StageExample(NamedTuple):
 
 
 def training_images(checkpoint: Checkpoint) -> tuple[list[Annotations], ProposalSource]:
-    """`data.train`, without the images that the run held out."""
+    """`data.train`, without the images that the run held out and their near-copies."""
     config, held_out = checkpoint.config, set(checkpoint.held_out)
-    whole = read_sources(config.data.train or [], "train", checkpoint.classes)
+    whole = read_training_set(config, checkpoint.classes)
     say_problems(whole.problems)
-    images = [image for image in whole.images if image.digest not in held_out]
+    images = hold_out_again(whole, held_out)[0].images if held_out & digests_of(whole.images) else whole.images
     if not images:
         raise UserError("data.train has only images that this checkpoint held out. Set it to the training images.")
     return images, build_source(config, train=whole)

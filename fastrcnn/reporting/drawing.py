@@ -13,6 +13,7 @@ from fastrcnn.data.images import load_image
 from fastrcnn.reporting.fonts import font_for
 from fastrcnn.reporting.pen import INK, WHITE, Colour, Pen
 from fastrcnn.structures import Annotations, Boxes, Detections, LabelledSet
+from fastrcnn.system.subsets import evenly_spaced
 from fastrcnn.system.threads import map_ahead
 
 NO_CLASS = 0
@@ -93,9 +94,8 @@ def draw_result(image: Image.Image, detections: Detections) -> Image.Image:
 
 def contact_sheet(labelled: LabelledSet, count: int = 24) -> Image.Image:
     """A grid of images from across the set, with their labels; difficult objects and crowds are dashed."""
-    count = min(count, len(labelled.images))
-    chosen = [labelled.images[index * len(labelled.images) // count] for index in range(count)]
-    tiles = list(map_ahead(lambda truth: _tile(truth, labelled.classes), chosen))
+    tiles = list(map_ahead(lambda truth: _tile(truth, labelled.classes), evenly_spaced(labelled.images, count)))
+    count = len(tiles)
     columns = max(1, min(count, math.ceil(math.sqrt(1.5 * count))))
     width, height = TILE_SIDE + TILE_GAP, max((tile.height for tile in tiles), default=0) + TILE_TITLE + TILE_GAP
     sheet = Image.new("RGB", (columns * width + TILE_GAP, math.ceil(count / columns) * height + TILE_GAP), INK)

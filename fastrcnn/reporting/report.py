@@ -90,8 +90,8 @@ def write_report(
     overlaps: Sequence[NDArray[np.floating]],
     title: str,
     data: str,
-) -> list[Path]:
-    """Write the page and, beside it, the list of all mistakes, and return their paths.
+) -> None:
+    """Write the page and, beside it, the list of all mistakes.
 
     `metrics` is from `compute_metrics`, `overlaps` holds each image's `best_overlaps`, and `data` names `labelled`.
     """
@@ -114,7 +114,6 @@ def write_report(
     )
     write_text(path, page)
     write_json(path.with_name(MISTAKES_FILE), [row for each in diagnosis.mistakes for row in _rows(each)])
-    return [path, path.with_name(MISTAKES_FILE)]
 
 
 def _templates() -> Environment:

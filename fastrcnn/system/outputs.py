@@ -52,6 +52,10 @@ def refuse_overlap(path: Path, other: Path) -> None:
         raise UserError(f"The outputs {path} and {other} would overwrite each other. Give each its own path.")
 
 
+def manifest_name(command: str) -> str:
+    return f".fastrcnn-{command}.jsonl"
+
+
 class OutputFolder:
     """A folder that a command writes in, perhaps among other people's files. Making one checks it and writes nothing.
 
@@ -68,7 +72,7 @@ class OutputFolder:
         is_own: Recogniser = lambda path: False,
     ) -> None:
         self.path, self._command = path, command
-        self._manifest = path / f".fastrcnn-{command}.jsonl"
+        self._manifest = path / manifest_name(command)
         self._staging_prefix = f".fastrcnn-{command}-"
         self._written: dict[str, str] = {}
         self._has_begun = False
@@ -80,8 +84,7 @@ class OutputFolder:
         tops = {file for pattern in patterns for file in path.glob(pattern)}
         tops |= {path / name.split("/")[0] for name in recorded}
         files = sorted(file for top in tops for file in _files_at(top))
-        # Removing one of several links to an input, such as an image in a data set that we wrote, loses nothing.
-        _refuse_inputs([file for file in files if not file.is_symlink() and file.stat().st_nlink == 1], inputs)
+        _refuse_inputs(files, inputs)
         self._earlier = {file.relative_to(path).as_posix(): _digest(file) for file in files}
         for name, digest in self._earlier.items():
             if digest in recorded.get(name, ()) or (

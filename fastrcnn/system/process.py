@@ -22,8 +22,10 @@ def set_up_process() -> None:
 def keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, which then has to zero them again on every step."""
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 450 * 2**20)  # keeps VGG16's fc6, but not a 48-megapixel photo
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+        mallopt = ctypes.CDLL(None).mallopt
+        if not mallopt(M_MMAP_THRESHOLD, 450 * 2**20):  # keeps VGG16's fc6, but not a 48-megapixel photo
+            mallopt(M_MMAP_THRESHOLD, 32 * 2**20)  # the most that older versions take
+        mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def _collect_garbage_less() -> None:

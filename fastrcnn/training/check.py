@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from fastrcnn.config.auto import resolve_auto
-from fastrcnn.config.loading import Overrides, load_training_config
+from fastrcnn.config.loading import Overrides, load_training_config, users_own_keys
 from fastrcnn.config.schema import Config
 from fastrcnn.data.problems import explain
-from fastrcnn.data.splits import describe, read_joined_splits
+from fastrcnn.data.splits import describe
 from fastrcnn.proposals.build import source_for_splits
 from fastrcnn.reporting.drawing import contact_sheet
 from fastrcnn.reporting.sheet_file import check_sheet_path, save_sheet
 from fastrcnn.reporting.tables import format_metric
 from fastrcnn.structures import LabelledSet
 from fastrcnn.system.console import say, say_table
+from fastrcnn.training.fine_tuning import plan_fine_tuning, read_planned_splits
 from fastrcnn.training.reach import low_recall, measure_recall, resized_object_sides, too_small
 
 PERCENTILES = (0, 10, 50, 90, 100)
@@ -27,7 +28,8 @@ def check(config: str | Path, overrides: Overrides = (), sheet: Path | None = No
     settings = load_training_config(config, overrides)
     if sheet:
         check_sheet_path(sheet)
-    splits = read_joined_splits(settings)
+    plan = plan_fine_tuning(settings, users_own_keys(config, overrides))
+    settings, splits = plan.config, read_planned_splits(plan)
     problems = list(splits.problems)
     audit: dict[str, Any] = {"train": _counts(splits.train), "val": _counts(splits.val)}
     say(f"Train: {describe(splits.train)}. Val: {describe(splits.val)}{'' if settings.data.val else ', held out'}.")

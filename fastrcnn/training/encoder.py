@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fastrcnn.data.images import load_image
-from fastrcnn.data.transforms import Resize, Transform, as_pixels
+from fastrcnn.data.transforms import Resize, as_pixels
 from fastrcnn.modeling.backbone import Backbone
 from fastrcnn.modeling.backbones.fast_layers import for_inference
 from fastrcnn.system.devices import Runtime
@@ -25,50 +25,56 @@ class Encoder:
         self.seconds, self.pixels = 0.0, 0
         self._backbone = for_inference(backbone, runtime.dtype, frozen_only=True)
 
-    def load(self, view: View) -> dict[Transform, Tensor]:
-        """The work that can be done ahead, on any thread."""
-        if _key(view, view.transform) in self.cache:
-            return {}
+    def load(self, view: View) -> Tensor | None:
+        """The view's pixels, if they will be needed: the work that can be done ahead, on any thread."""
+        if _key(view) in self.cache or (len(view.siblings) > 1 and not self.cache.is_full):
+            return None  # a batch of tiled images, all decoded at once, would fill the memory
         started, image, transform = time.perf_counter(), view.image, view.transform
         if transform.crop == (0, 0, image.width, image.height):  # then a large JPEG may be decoded smaller
             decoded = load_image(image.path, transform.size)
-            whole = transform._replace(crop=(0, 0, *decoded.size))
-            loaded = {transform: self.runtime.put(whole.apply_to_pixels(as_pixels(decoded), self.resize))}
+            transform = transform._replace(crop=(0, 0, *decoded.size))
         else:
-            pixels = as_pixels(load_image(image.path))
-            siblings = [tile for tile in view.siblings if not self.cache.is_full and _key(view, tile) not in self.cache]
-            tiles = {transform, *siblings}
-            loaded = {tile: tile.apply_to_pixels(pixels, self.resize) for tile in tiles}
+            decoded = load_image(image.path)
+        pixels = transform.apply_to_pixels(as_pixels(decoded), self.resize)
         if threading.current_thread() is threading.main_thread() and not self.cache.is_full:
             self.seconds += time.perf_counter() - started
-        return loaded
+        return self.runtime.put(pixels)
 
-    def frozen_maps(self, sample: Sample, loaded: dict[Transform, Tensor]) -> list[Tensor]:
+    def frozen_maps(self, sample: Sample, pixels: Tensor | None) -> list[Tensor]:
+        """`pixels` are what `load` gave."""
         view, crop = sample
-        for tile in loaded.keys() - {view.transform}:
-            if not self.cache.is_full:
-                self._view_maps(view, tile, loaded)
-        maps = self._view_maps(view, view.transform, loaded)
+        if _key(view) in self.cache:
+            maps = self.cache[_key(view)]
+        else:
+            maps = self._encode_tiles(view) if pixels is None else self._encode(view, pixels)
         if crop:
             maps = [crop.apply_to_map(own, view.transform.size[0] // own.shape[3]) for own in maps]
         return [own.to(self.runtime.dtype, memory_format=torch.channels_last) for own in maps]
 
-    def _view_maps(self, view: View, transform: Transform, loaded: dict[Transform, Tensor]) -> list[Tensor]:
-        key = _key(view, transform)
-        if key in self.cache:
-            return self.cache[key]
+    def _encode_tiles(self, view: View) -> list[Tensor]:
+        """Gives the view's maps, and caches the image's other tiles while its file is decoded."""
+        started = time.perf_counter()
+        pixels = as_pixels(load_image(view.image.path))
+        self.seconds += time.perf_counter() - started
+        maps = self._encode(view, view.transform.apply_to_pixels(pixels, self.resize))
+        for tile in (view._replace(transform=transform) for transform in view.siblings):
+            if not self.cache.is_full and _key(tile) not in self.cache:
+                self._encode(tile, tile.transform.apply_to_pixels(pixels, self.resize))
+        return maps
+
+    def _encode(self, view: View, pixels: Tensor) -> list[Tensor]:
         started = time.perf_counter()
         with torch.no_grad():  # one view at a time, so that the result doesn't depend on what else is cached
-            maps = self._backbone.frozen_maps(self.runtime.put(loaded[transform]))
+            maps = self._backbone.frozen_maps(self.runtime.put(pixels))
         if self.runtime.dtype != torch.float32:
             maps = [own.to(self.runtime.dtype) for own in maps]
-        self.cache.offer(key, maps)
-        if key in self.cache:
+        self.cache.offer(_key(view), maps)
+        if _key(view) in self.cache:
             self.seconds += time.perf_counter() - started
-            self.pixels += math.prod(transform.size)
+            self.pixels += math.prod(view.transform.size)
         return maps
 
 
-def _key(view: View, transform: Transform) -> Hashable:
+def _key(view: View) -> Hashable:
     """Training may decode a JPEG at a fraction of its size, so it doesn't share evaluation's entries."""
-    return "training", view.image.digest, transform
+    return "training", view.image.digest, view.transform

@@ -7,7 +7,7 @@ from fastrcnn.checkpoint import Checkpoint, read_checkpoint
 from fastrcnn.config.loading import Overrides
 from fastrcnn.config.schema import Config
 from fastrcnn.data.problems import stop_on_fatal
-from fastrcnn.data.splits import describe, read_joined_splits, read_sources
+from fastrcnn.data.splits import describe, read_sources, read_splits
 from fastrcnn.errors import UserError
 from fastrcnn.inference.build import build_pipeline
 from fastrcnn.proposals.build import build_source, source_for_splits
@@ -54,7 +54,7 @@ def validation_data(checkpoint: Checkpoint) -> tuple[LabelledSet, ProposalSource
         return val, build_source(config, val=val)
     if not checkpoint.held_out:
         raise UserError("This checkpoint held no images out of training. Set data.val.")
-    splits = read_joined_splits(config, checkpoint.classes, checkpoint.held_out)
+    splits = read_splits(config, checkpoint.classes, checkpoint.held_out)
     stop_on_fatal(splits.problems)
     return splits.val, source_for_splits(config, splits)
 

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastrcnn.data.transforms import Transform
 from fastrcnn.ops.boxes import clip, well_formed
 from fastrcnn.ops.matching import Truth
 from fastrcnn.proposals.source import ProposalSource
@@ -22,7 +21,7 @@ from fastrcnn.training.views import Sample, Samples, truth_of
 
 class Example(NamedTuple):
     sample: Sample
-    pixels: dict[Transform, Tensor]  # of the views that the cache lacks
+    pixels: Tensor | None  # of the view, if they were loaded ahead
     truth: Truth  # on the host, as `proposals` are
     proposals: Tensor | None  # (N, 4), unless the network makes them
     seed: tuple[int, ...]  # for what is drawn at random after encoding

@@ -13,9 +13,10 @@ from fastrcnn.data.formats.raw import Role
 from fastrcnn.data.holding_out import hold_out
 from fastrcnn.data.names import match_classes
 from fastrcnn.data.near_copies import near_copies_of, near_copy_groups
-from fastrcnn.data.splits import Splits, read_joined_splits, read_sources, without_old_labels
+from fastrcnn.data.splits import Splits, read_sources, read_splits, read_training_set
 from fastrcnn.errors import UserError
 from fastrcnn.structures import Annotations, LabelledSet, digests_of
+from fastrcnn.system.console import say
 from fastrcnn.training.seen_images import training_fingerprints
 
 LR_SCALES = (0.1, 0.5)  # for a few new images, and for mostly new ones or a new class
@@ -32,7 +33,9 @@ class Plan:
 
 def plan_fine_tuning(config: Config, own_keys: set[str]) -> Plan:
     """The settings among `own_keys` stay as the user gave them, except that `data.train` may grow."""
-    assert config.train.init_from and config.data.train
+    if not config.train.init_from:
+        return Plan(config)
+    assert config.data.train
     source = read_checkpoint(config.train.init_from)
     given = read_sources(config.data.train, "train", config.data.classes)
     added = _classes_new_to(source, given.classes)
@@ -55,9 +58,16 @@ def plan_fine_tuning(config: Config, own_keys: set[str]) -> Plan:
     held_out = set(source.held_out)
     if not config.data.val and (val := _read_if_there(source.config.data.val or [], "val", classes)):
         held_out |= digests_of(val.images)
-        if not added and digests_of(val.images).isdisjoint(digests_of(images)):  # it can't score a class that it lacks
+        relabelled = digests_of(val.images) & digests_of(images)
+        # It can't score a class that it lacks. If all of it has new labels, it is held out with those.
+        if not added and relabelled != digests_of(val.images):
             changes["data.val"] = _as_plain(source.config.data.val or [])
             notes.append("Validating on the source's data.val.")
+            if relabelled:
+                notes.append(
+                    f"Note: {len(relabelled):,} of your images are in it, so they don't train, and are scored by its "
+                    "labels. If you corrected those, correct them there too."
+                )
 
     if "train.lr" not in own_keys:
         scale = LR_SCALES[1] if added else _lr_scale(source, images)
@@ -66,14 +76,15 @@ def plan_fine_tuning(config: Config, own_keys: set[str]) -> Plan:
     return Plan(override(config, changes), held_out & digests_of(images), notes)
 
 
-def read_fine_tuning_splits(plan: Plan) -> Splits:
+def read_planned_splits(plan: Plan) -> Splits:
     """What the source held out stays held out, and only images that it never saw may join them."""
     config, held_out = plan.config, set(plan.held_out)
-    if config.data.val and not config.train.patience:
-        return read_joined_splits(config, held_digests=held_out)
-    assert config.train.init_from and config.data.train
+    for note in plan.notes:
+        say(note)
+    if not config.train.init_from or (config.data.val and not config.train.patience):
+        return read_splits(config, held_digests=held_out)
     source = read_checkpoint(config.train.init_from)
-    whole = without_old_labels(read_sources(config.data.train, "train", config.data.classes))
+    whole = read_training_set(config)
     is_outgrown = len(held_out) <= TOO_FEW_HELD_OUT * config.data.held_out_fraction * len(whole.images)
     if not any(problem.fatal for problem in whole.problems) and (is_outgrown or _classes_new_to(source, whole.classes)):
         unseen = replace(whole, images=_unseen(whole.images, source, held_out))
@@ -84,7 +95,7 @@ def read_fine_tuning_splits(plan: Plan) -> Splits:
                 f"{config.train.init_from} has trained on nearly all of data.train, so none of it can be held out. "
                 "Add new images, or set data.val and leave train.patience unset."
             )
-    return read_joined_splits(config, held_digests=held_out)
+    return read_splits(config, held_digests=held_out)
 
 
 def without_fine_tuning(config: Config) -> Config:

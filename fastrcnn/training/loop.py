@@ -1,6 +1,5 @@
 """The training loop: stretches of steps, each ending in a checkpoint and a validation."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -46,7 +45,8 @@ class TrainingLoop:
         monitor = Monitor(steps, trainer.schedule, self.curves, trainer.scaler.is_enabled())
         stops = sorted({max(1, steps * index // self.validations) for index in range(1, self.validations + 1)})
         due = [stop for stop in ([0, *stops] if self.scores_start else stops) if stop >= trainer.step]
-        forecast = Forecast(self.batches, steps - trainer.step, self._pixels_in(watched), len(due))
+        watched_pixels = sum(map(self.snapshot().pixels_in, watched.images))
+        forecast = Forecast(self.batches, steps - trainer.step, watched_pixels, len(due))
         for stop in due:
             self._train_until(stop, monitor, forecast)
             started = time.perf_counter()
@@ -88,8 +88,8 @@ class TrainingLoop:
                 if trainer.step == stop:
                     self.curves.add_minibatch(stop, batch, losses.rois, self.checkpoint.classes)
         if request.should_stop():
-            message = f"Stopped after saving step {trainer.step}. Run again with --resume to go on."
-            raise Stopped(request.signal_number, message)
+            advice = "To go on, run again with --resume or, in Python, resume=True."
+            raise Stopped(request.signal_number, f"Stopped after saving step {trainer.step}. {advice}")
 
     def _check_weights(self, monitor: Monitor, batch: Sequence[Example]) -> None:
         if not all(weight.sum().isfinite() for weight in self.trainer.model.parameters() if weight.requires_grad):
@@ -128,11 +128,6 @@ class TrainingLoop:
             del best  # unmaps the file before it is replaced
         self._current().changed(validation=record).save(path)
         return self.trainer.step
-
-    def _pixels_in(self, labelled: LabelledSet) -> int:
-        pipeline = self.snapshot()
-        transforms = (own for image in labelled.images for own in pipeline.transforms(image.width, image.height))
-        return sum(math.prod(transform.size) for transform in transforms)
 
 
 def _paths(batch: Sequence[Example]) -> list[Path]:

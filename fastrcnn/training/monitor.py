@@ -91,8 +91,8 @@ class Monitor:
     def divergence(self, step: int, images: Sequence[Path]) -> UserError:
         return UserError(
             f"Training diverged at step {step}, with lr {self.learning_rate(step - 1):.3g}, on "
-            f"{', '.join(map(str, images))}. Lower train.lr, then run again with --resume. "
-            "Any checkpoint from before this step is untouched."
+            f"{', '.join(map(str, images))}. Lower train.lr, then run again. "
+            "Any checkpoint from before this step is untouched, and can be resumed."
         )
 
     def check(self, step: int, images: Sequence[Path], loss: float) -> None:

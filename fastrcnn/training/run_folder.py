@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from fastrcnn.checkpoint import read_checkpoint
 from fastrcnn.config.loading import (
     Overrides,
     as_plain_data,
@@ -40,6 +41,8 @@ def claimed_run_folder(settings: Config, config: str | Path, overrides: Override
         first, folder = Path("runs", Path(config).stem).absolute(), settings.output_dir
         if resume and not folder:
             folder = _run_to_resume(first, settings, users_own_keys(config, overrides))
+        elif resume and _is_config_of_a_run(Path(config)) and folder == load_config(config).output_dir:
+            folder = Path(config).absolute().parent  # it may have been moved or copied from there
         folder = stack.enter_context(_locked(folder, first))
         _refuse_overwriting(folder, resume)
         for leftover in folder.glob(".*.partial"):  # from a kill during a save
@@ -86,6 +89,10 @@ def _locked(folder: Path | None, first: Path) -> Iterator[Path]:
         lock.release()
 
 
+def _is_config_of_a_run(path: Path) -> bool:
+    return path.name == "config.yaml" and path.with_name("last.pt").exists()
+
+
 def _has_results(folder: Path) -> bool:
     return any((folder / name).exists() for name in RESULTS)
 
@@ -127,7 +134,9 @@ def _run_to_resume(first: Path, config: Config, own_keys: set[str]) -> Path | No
     changes = {folder: given.intersection(changed_keys(old, config)) for folder, old in stored.items()}
     for allowed in (set(), {"train.steps"}):
         if alike := [folder for folder in stored if changes[folder] <= allowed]:
-            return alike[0]
+            # They may differ in what is `auto` here, as a short trial does. Then one that is unfinished is meant.
+            others = [folder for folder in alike if stored[folder] != stored[alike[0]]]
+            return next((folder for folder in (alike[0], *others) if not (folder / "metrics.json").exists()), alike[0])
     # Another version has other defaults. Then the user's own settings must point to runs of one kind.
     for compared in (own_keys, own_keys - {"train.steps"}):
         alike = [folder for folder in stored if changes[folder].isdisjoint(compared)]
@@ -149,7 +158,16 @@ def _existing(first: Path) -> list[Path]:
 
 def _refuse_overwriting(folder: Path, resume: bool) -> None:
     if not resume and _has_results(folder):
-        raise UserError(f"{folder} already holds a run. Add --resume to go on with it, or choose another output_dir.")
+        raise UserError(
+            f"{folder} already holds a run. Choose another output_dir, or go on with it: "
+            "add --resume or, in Python, resume=True."
+        )
+    best = folder / "best.pt"
+    if not (folder / "last.pt").exists() and best.exists() and read_checkpoint(best).step > 0:
+        raise UserError(
+            f"{folder} has no last.pt to resume from, and starting again would replace its best.pt. "
+            f"Choose another output_dir, perhaps with train.init_from={best}."
+        )
     if (folder / "config.yaml").exists() and not any((folder / name).exists() for name in ("train.log", "last.pt")):
         raise UserError(f"The run would overwrite {folder / 'config.yaml'}. Choose another output_dir.")
 

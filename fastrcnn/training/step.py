@@ -1,7 +1,8 @@
 """One training step."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -50,10 +51,11 @@ class Trainer:
         self.optimizer.zero_grad()
         for group in self.optimizer.param_groups:
             group["lr"] = self.schedule(self.step) * group["lr_scale"]
-        with self.runtime.autocast(), training_convolutions(self.runtime):
-            total = self._synchronised(batch)
-        with self.runtime.without_tf32():
-            self.scaler.scale(total).backward()
+        with self._sparing_statistics():
+            with self.runtime.autocast(), training_convolutions(self.runtime):
+                total = self._synchronised(batch)
+            with self.runtime.without_tf32():
+                self.scaler.scale(total).backward()
         if self.clip_norm:
             self.scaler.unscale_(self.optimizer)
             nn.utils.clip_grad_norm_(self.model.parameters(), self.clip_norm)
@@ -74,11 +76,21 @@ class Trainer:
     @torch.no_grad()
     def share_statistics(self) -> None:
         """Each rank's batch norms have seen only its own images."""
-        for layer in self.model.modules():
-            if isinstance(layer, nn.BatchNorm2d) and layer.training:
-                for statistic in (layer.running_mean, layer.running_var):
-                    assert statistic is not None
-                    statistic.copy_(distributed.mean(statistic))
+        for statistic in self._statistics():
+            statistic.copy_(distributed.mean(statistic))
+
+    def _statistics(self) -> list[Tensor]:
+        norms = [layer for layer in self.model.modules() if isinstance(layer, nn.BatchNorm2d) and layer.training]
+        return [norm.get_buffer(name) for norm in norms for name in ("running_mean", "running_var")]
+
+    @contextmanager
+    def _sparing_statistics(self) -> Iterator[None]:
+        """The scaler spares the weights an fp16 overflow, but batch norm has by then taken it into its statistics."""
+        statistics = self._statistics() if self.scaler.is_enabled() else []
+        earlier = [statistic.clone() for statistic in statistics]
+        yield
+        for statistic, before in zip(statistics, earlier, strict=True):
+            statistic.copy_(statistic.where(statistic.isfinite(), before))
 
     def state(self) -> TrainingState:
         return TrainingState(optimizer=optimizer_state(self.model, self.optimizer), scaler=self.scaler.state_dict())

@@ -1,7 +1,7 @@
 """`fastrcnn train`: from a config to a run folder."""
 
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from fastrcnn.config.loading import Overrides, as_yaml, load_training_config, ov
 from fastrcnn.config.schema import Config
 from fastrcnn.data.near_copies import fingerprints
 from fastrcnn.data.problems import say_problems, stop_on_fatal
-from fastrcnn.data.splits import Splits, describe, read_joined_splits
+from fastrcnn.data.splits import Splits, describe, read_splits
 from fastrcnn.inference.build import build_pipeline
 from fastrcnn.modeling.network import FastRCNN
 from fastrcnn.proposals.build import source_for_splits
@@ -26,7 +26,7 @@ from fastrcnn.system.devices import Runtime, choose_runtime
 from fastrcnn.system.storage import write_json, write_text
 from fastrcnn.training.box_statistics import measure_box_statistics
 from fastrcnn.training.build import build_batches, build_encoder, build_trainer, build_validator
-from fastrcnn.training.fine_tuning import Plan, plan_fine_tuning, read_fine_tuning_splits
+from fastrcnn.training.fine_tuning import Plan, plan_fine_tuning, read_planned_splits
 from fastrcnn.training.init_model import init_model
 from fastrcnn.training.loop import TrainingLoop
 from fastrcnn.training.reach import low_recall, measure_recall, too_small
@@ -51,24 +51,24 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
     """
     settings = load_training_config(config, overrides)
     runtime = choose_runtime(settings.device, settings.precision)
-    plan, init_from = Plan(settings), settings.train.init_from
-    if init_from and (init_from.exists() or not resume):  # a run that has begun no longer needs its source
-        plan = plan_fine_tuning(settings, users_own_keys(config, overrides))
-    with (
-        distributed.process_group(runtime.device),
-        claimed_run_folder(plan.config, config, overrides, resume) as folder,
+    with ExitStack() as stack:
+        stack.enter_context(distributed.process_group(runtime.device))
+        plan, init_from = Plan(settings), settings.train.init_from
+        if init_from and (init_from.exists() or not resume):  # a run that has begun no longer needs its source
+            plan = distributed.on_first_rank(partial(plan_fine_tuning, settings, users_own_keys(config, overrides)))
+        folder = stack.enter_context(claimed_run_folder(plan.config, config, overrides, resume))
         # The calling program keeps its own random numbers.
-        torch.random.fork_rng(devices=[runtime.device] if runtime.device.type == "cuda" else []),
-    ):
+        stack.enter_context(torch.random.fork_rng(devices=[runtime.device] if runtime.device.type == "cuda" else []))
         last_path = folder / "last.pt"
         last = read_checkpoint(last_path) if last_path.exists() else None
         if resume and not last:
             say(f"There is no {last_path} to resume from, so the run starts at step 0.")
         settings = resumed_settings(last, plan.config, config, overrides) if last else plan.config
         with distributed.first_rank_first():  # the others then find the images' metadata in the cache
-            splits = _read_splits(settings, plan, last)
+            splits = read_splits(settings, held_digests=last.held_out) if last else read_planned_splits(plan)
         stop_on_fatal(splits.problems)
-        settings = resolve_auto(override(settings, {"output_dir": folder}), splits.train)
+        settings = override(settings, {"output_dir": folder})
+        settings = distributed.on_first_rank(partial(resolve_auto, settings, splits.train))  # which decodes images
         source = source_for_splits(settings, splits)
         if last:
             check_resumable(last, last_path, settings, splits.train.classes)
@@ -77,14 +77,6 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
         if not last and settings.model.box.standardise == "measured" and not settings.train.init_from:
             measure_box_statistics(model, settings, splits.train, source)
         return _run(settings, runtime, start, model.to(runtime.device), splits, source, folder)
-
-
-def _read_splits(config: Config, plan: Plan, last: Checkpoint | None) -> Splits:
-    if last or not config.train.init_from:
-        return read_joined_splits(config, held_digests=last.held_out if last else ())
-    for note in plan.notes:
-        say(note)
-    return read_fine_tuning_splits(plan)
 
 
 def _prepare_data(config: Config, splits: Splits, source: ProposalSource) -> None:

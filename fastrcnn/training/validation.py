@@ -73,7 +73,7 @@ class Validator:
             boxes = self.source.of_file(image)
             return image, resized, None if boxes is None else torch.tensor(boxes)
 
-        loaded = map_ahead(load, images, pipeline.runtime.loader_threads)
+        loaded = map_ahead(load, images, pipeline.loader_threads(images))
         for image, resized, proposals in progress(loaded, label, len(images)):
             scales = []
             for transform in pipeline.transforms(image.width, image.height):

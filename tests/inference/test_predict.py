@@ -159,6 +159,21 @@ def test_its_own_output_is_never_an_input(backend):
         assert {row["image"] for row in rows(out)} == {"in/a.png", "in/b.mp4", "in/mine/cardboard.boxes.jpg"}
 
 
+def test_its_output_among_labelled_photos_does_not_join_their_set(backend):
+    saved(Path("in/a.png"))
+    write(Path("in/a.txt"), "0 0.5 0.5 0.2 0.2")
+    assert predict("in", out="in") == predict("in", "--labels", "voc", out="in/found") == 0
+    labelled = read(Path("in"))
+    assert [image.path.name for image in labelled.images] == ["a.png"]
+    assert not any(problem.fatal for problem in labelled.problems)
+
+
+def test_earlier_output_stays_when_no_input_can_be_read(backend):
+    assert predict(saved(Path("a.png"))) == 0
+    assert "Nothing was written" in predict(write(Path("b.jpg"), "no picture"))
+    assert drawings() == ["a.boxes.jpg"] and rows()
+
+
 def test_only_its_own_output_is_replaced_and_none_is_left_stale(backend):
     saved(Path("out/old.boxes.jpg")), saved(Path("out/mine.jpg"))
     Path("out/detections.json").write_text('[{"image_id": 1}]')

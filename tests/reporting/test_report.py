@@ -34,8 +34,7 @@ def report(tmp_path, labelled, detections, title="run"):
     labelled = replace(labelled, images=[replace(image, path=tmp_path / "photo.png") for image in labelled.images])
     overlaps = [best_overlaps(image, found.boxes) for image, found in zip(labelled.images, detections, strict=True)]
     metrics = compute_metrics(labelled, detections)
-    written = write_report(tmp_path / "report.html", labelled, detections, metrics, overlaps, title, "<val>.json")
-    assert written == [tmp_path / "report.html", tmp_path / "mistakes.json"]
+    write_report(tmp_path / "report.html", labelled, detections, metrics, overlaps, title, "<val>.json")
     return (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

@@ -6,13 +6,15 @@ import pytest
 
 import fastrcnn
 from fastrcnn.checkpoint import read_checkpoint
-from fastrcnn.config.loading import load_config
+from fastrcnn.config.loading import load_config, users_own_keys
 from fastrcnn.data.formats.raw import Source
 from fastrcnn.data.formats.table import write_labels
 from fastrcnn.data.sets import read_set
 from fastrcnn.data.shapes import generate_shapes
 from fastrcnn.errors import UserError
-from fastrcnn.training.fine_tuning import plan_fine_tuning, read_fine_tuning_splits, without_fine_tuning
+from fastrcnn.refit.stage_examples import training_images
+from fastrcnn.training.check import check
+from fastrcnn.training.fine_tuning import plan_fine_tuning, read_planned_splits, without_fine_tuning
 from tests.tiny import LEARNED, ROOT, TINY, assert_same_weights
 from tests.training.events import curve
 
@@ -91,7 +93,7 @@ def test_corrected_images_replace_their_old_labels(holding_run, tmp_path):
     chosen = sorted(old.images, key=lambda image: image.digest not in held_out)[: len(held_out) + 2]
     corrected = [replace(image, boxes=image.boxes / 2) for image in chosen]
     write_labels(tmp_path / "corrected", "coco", old.classes, corrected)
-    splits = read_fine_tuning_splits(planned(holding_run, tmp_path / "corrected"))
+    splits = read_planned_splits(planned(holding_run, tmp_path / "corrected"))
     images = splits.train.images + splits.val.images
     assert len(images) == len(old.images) and digests(splits.val.images) == set(held_out)
     expected = {image.digest: image.boxes for image in old.images + corrected}
@@ -99,14 +101,37 @@ def test_corrected_images_replace_their_old_labels(holding_run, tmp_path):
 
 
 def test_held_out_images_do_not_train_when_data_val_is_given(holding_run, new_data, tiny_data):
-    splits = read_fine_tuning_splits(planned(holding_run, new_data, **{"data.val": tiny_data["data.val"]}))
+    splits = read_planned_splits(planned(holding_run, new_data, **{"data.val": tiny_data["data.val"]}))
     assert digests(splits.train.images).isdisjoint(read_checkpoint(holding_run / "last.pt").held_out)
 
 
 def test_the_sources_validation_images_do_not_train(learned_run, tiny_data, new_data):
-    splits = read_fine_tuning_splits(planned(learned_run, [tiny_data["data.val"], new_data]))
+    splits = read_planned_splits(planned(learned_run, [tiny_data["data.val"], new_data]))
     assert digests(splits.val.images) == digests(read(tiny_data["data.val"]).images)
     assert digests(splits.train.images).isdisjoint(digests(splits.val.images))
+
+
+def test_correcting_one_validation_image_keeps_the_others_in_validation(learned_run, tiny_data, tmp_path):
+    val = read(tiny_data["data.val"])
+    write_labels(tmp_path / "corrected", "coco", val.classes, val.images[:1])
+    splits = read_planned_splits(planned(learned_run, tmp_path / "corrected"))
+    assert digests(splits.val.images) == digests(val.images)
+    assert digests(splits.train.images) == digests(read(tiny_data["data.train"]).images)
+    assert not any("same image" in problem.kind for problem in splits.problems)
+
+
+def test_check_and_refit_see_the_images_that_train(train_tiny, holding_run, tmp_path):
+    old = read(tmp_path / "old")
+    write_labels(tmp_path / "corrected", "coco", old.classes, old.images[:6])
+    settings = {"train.init_from": holding_run / "last.pt", "data.train": tmp_path / "corrected", "data.val": None}
+    second = read_checkpoint(train_tiny("second", settings | {"train.steps": 1}) / "last.pt")
+    assert check(TINY, settings)["train"]["images"] == len(second.trained_on)
+    assert sorted(image.digest for image in training_images(second)[0]) == sorted(second.trained_on)
+
+
+def test_a_heading_with_nothing_under_it_sets_no_keys(tmp_path):
+    (tmp_path / "own.yaml").write_text("extends: custom\ntrain:\n  # lr: 0.1\ntest:\n  voting_iou: null\n")
+    assert users_own_keys(tmp_path / "own.yaml") == {"test.voting_iou"}
 
 
 def test_data_that_is_gone_is_named(holding_run, new_data, tmp_path):
@@ -114,14 +139,14 @@ def test_data_that_is_gone_is_named(holding_run, new_data, tmp_path):
     plan = planned(holding_run, new_data)
     assert [each.path for each in plan.config.data.train] == [new_data]
     assert any(str(tmp_path / "old") in note for note in plan.notes)
-    assert read_fine_tuning_splits(plan).val.images
+    assert read_planned_splits(plan).val.images
 
 
 def test_images_that_trained_are_never_held_out(train_tiny, tiny_data, tmp_path):
     source = train_tiny("first", {"data.val": shapes(tmp_path / "val", 7, 2), "train.steps": 1})
     shutil.rmtree(tmp_path / "val")
     with pytest.raises(UserError, match="none of it can be held out"):
-        read_fine_tuning_splits(planned(source, tiny_data["data.train"]))
+        read_planned_splits(planned(source, tiny_data["data.train"]))
 
 
 def test_the_learning_rate_follows_the_share_of_new_images(learned_run, new_data, tmp_path):

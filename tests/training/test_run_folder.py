@@ -83,3 +83,23 @@ def test_one_broken_config_does_not_hide_the_other_runs():
         killed_early()
     write(Path("runs/custom-2/config.yaml"), "train: [")
     assert killed_early(resume=True) == "custom"
+
+
+def test_an_unfinished_run_is_resumed_rather_than_a_later_trial():
+    killed_early()
+    write(Path("runs", killed_early("train.steps=1"), "metrics.json"), "{}")
+    assert killed_early(resume=True) == "custom"
+
+
+def test_a_copied_run_resumes_in_its_own_folder(train_tiny, tmp_path):
+    original = train_tiny(settings={"train.steps": 1})
+    before = (original / "last.pt").read_bytes()
+    shutil.copytree(original, "copy")
+    assert fastrcnn.train("copy/config.yaml", {"train.steps": 2}, resume=True).folder == tmp_path / "copy"
+    assert (original / "last.pt").read_bytes() == before
+
+
+def test_a_resume_without_last_pt_does_not_replace_best_pt(train_tiny):
+    (train_tiny(settings={"train.steps": 1}) / "last.pt").unlink()
+    with pytest.raises(UserError, match=r"would replace its best\.pt"):
+        train_tiny(resume=True)

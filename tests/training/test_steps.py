@@ -119,7 +119,7 @@ def test_the_cache_keeps_what_its_budget_allows(tiny_data):
     trainer, batches = trainer_and_batches(tiny_data | {"train.feature_cache_gb": 3.5 * one_image / 1e9})
     for batch in batches.between(0, 6):
         trainer.train_on(batch)
-    assert sum(batches.example(position).pixels == {} for position in range(12)) == 3
+    assert sum(batches.example(position).pixels is None for position in range(12)) == 3
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
@@ -131,3 +131,10 @@ def test_mixed_precision_follows_float32(tiny_data, precision, model):
         losses.append([trainer.train_on(batch).total.item() for batch in batches.between(0, 2)])
         assert {weight.dtype for weight in trainer.model.parameters()} == {torch.float32}
     assert losses[1] == pytest.approx(losses[0], rel=0.02)
+
+
+def test_an_fp16_overflow_leaves_the_batch_statistics_finite(tiny_data):
+    trainer, batches = trainer_and_batches(tiny_data | LEARNED | {"precision": "fp16"})
+    trainer.model.backbone.neck.register_forward_pre_hook(lambda _, inputs: ([own * torch.inf for own in inputs[0]],))
+    assert not trainer.train_on(next(batches.between(0, 1))).total.isfinite()
+    assert all(value.isfinite().all() for value in trainer.model.state_dict().values())
