@@ -3,6 +3,7 @@
 import errno
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
@@ -11,12 +12,29 @@ from fastrcnn.errors import UserError
 from fastrcnn.system.process import set_up_process
 
 app = typer.Typer(
-    help="Train, evaluate and use Fast R-CNN detectors.",
+    help="From labelled photos to a deployed object detector. Start with: fastrcnn train best data.train=LABELS",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(version("fastrcnn"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    pass
+
+
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(score.score)

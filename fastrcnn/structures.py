@@ -8,6 +8,7 @@ background, C channels, H and W height and width, F the width of a feature vecto
 """
 
 import io
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -99,6 +100,10 @@ class Detections:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count} × {name}" for name, count in Counter(self.names).most_common())
+        return f"<Detections{f' in {self.path}' if self.path else ''}: {counts or 'none'}>"
 
     def __iter__(self) -> Iterator[Detection]:
         return map(Detection, self.names, self.scores.tolist(), self.boxes.tolist())

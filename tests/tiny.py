@@ -34,6 +34,7 @@ LEARNED = {
     "proposals.method": "learned",
     "model.backbone": "test_vit",
     "model.detail_backbone": "test_resnet",
+    "model.detail_frozen_stages": 2,
     "model.frozen_stages": "all",
     "model.stride": 16,
     "model.joined_depths": 2,

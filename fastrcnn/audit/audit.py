@@ -60,7 +60,7 @@ def write_audit(folder: OutputFolder, labelled: LabelledSet, detections: Sequenc
     suspects, found = find_suspects(labelled, detections), found_share(labelled, detections)
     verdict = f"On images that it had not trained on, the detector found {found:.0%} of the labelled objects."
     if found < TOO_FEW_FOUND:
-        verdict += " That is too few to trust this list. Raise train.steps, or use the config `best`."
+        verdict += " That is too few to trust this list. Label more images, or raise train.steps."
     with folder.adding() as new:
         write_json(new / LIST, [suspect.as_row() for suspect in suspects])
         write_page(new / PAGE, suspects, f"{describe(labelled)}. {verdict}")

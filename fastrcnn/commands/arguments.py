@@ -11,9 +11,9 @@ import typer
 from fastrcnn.system.outputs import check_output, destination, json_keys
 from fastrcnn.system.storage import write_json
 
-ConfigName = Annotated[str, typer.Argument(help="A YAML file, or a bundled config such as quickstart, custom or best.")]
-CheckpointPath = Annotated[Path, typer.Argument(help="A checkpoint, such as a run folder's last.pt.")]
-Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to override.")]
+ConfigName = Annotated[str, typer.Argument(help="A YAML file, or a bundled config such as best, fast or custom.")]
+CheckpointPath = Annotated[Path, typer.Argument(help="A checkpoint, such as a run folder's best.pt.")]
+Settings = Annotated[list[str] | None, typer.Argument(metavar="KEY=VALUE", help="Settings to override.")]
 Images = Annotated[list[str], typer.Argument(help="Image files or folders, and any KEY=VALUE settings.")]
 JsonPath = Annotated[Path | None, typer.Option("--json", help="Also write the figures to this file.")]
 NewCheckpoint = Annotated[Path, typer.Option(help="The checkpoint to write.")]

@@ -11,7 +11,7 @@ def train(
     overrides: Settings = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the run folder's last.pt.")] = False,
 ) -> None:
-    """Make proposals, train, evaluate, and write a run folder."""
+    """Train a detector, validate it, and write a run folder."""
     check_config(config, overrides)
     from fastrcnn.training.train import train
 

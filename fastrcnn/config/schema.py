@@ -149,7 +149,9 @@ class ModelConfig(Section):
     weights: str = "pretrained"
     """`pretrained` (timm's, downloaded once), the path of a local weights file, or `random`."""
     detail_backbone: str | None = None
-    """With the `fusion` neck: a convolutional timm model whose frozen maps of strides 4 and 8 join the backbone's."""
+    """With the `fusion` neck: a convolutional timm model whose finer maps join the backbone's."""
+    detail_frozen_stages: NonNegativeInt | Literal["all"] = "all"
+    """How many of its first stages don't train. With `all` its maps are cached, and end at stride 8 instead of 16."""
     detail_weights: str = "pretrained"
     """Its weights: `pretrained`, or the path of a local file. They are random if `weights` are."""
     frozen_stages: NonNegativeInt | Literal["all"] = 2

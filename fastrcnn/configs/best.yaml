@@ -1,4 +1,4 @@
-# The most accurate config for your own photos: learned proposals and a cascade, on frozen DINOv2 and ResNet features.
+# The most accurate for your own photos: learned proposals and a cascade, on frozen DINOv2 and a MobileNet that trains.
 #   fastrcnn train best data.train=PATH [data.val=PATH]
 images:
   short_sides: auto
@@ -10,7 +10,8 @@ proposals:
   method: learned
 model:
   backbone: vit_small_patch14_dinov2.lvd142m
-  detail_backbone: resnet18.tv_in1k
+  detail_backbone: mobilenetv3_large_100.ra_in1k
+  detail_frozen_stages: 2
   frozen_stages: all
   stride: auto
   joined_depths: 3
@@ -36,7 +37,7 @@ sampling:
 train:
   steps: auto
   auto_epochs: 16
-  auto_steps_range: [1200, 40000]
+  auto_steps_range: [1000, 40000]
   images_per_step: 8
   optimizer: muon
   lr: 0.003

@@ -1,4 +1,4 @@
-# The quickest detector to run, for small computers and video: `best`'s design on a MobileNet that trains.
+# The quickest detector to run, for small computers and video: `best` without its transformer, and with one stage.
 #   fastrcnn train fast data.train=PATH [data.val=PATH]
 extends: best
 model:

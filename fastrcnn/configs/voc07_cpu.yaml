@@ -10,6 +10,8 @@ images:
   flip: true
 model:
   backbone: vit_base_patch14_dinov2.lvd142m
+  detail_backbone: resnet18.tv_in1k
+  detail_frozen_stages: all  # so that the steps are quick enough for 5,000 photos
   stride: 16
   joined_depths: 2
   neck_width: 192

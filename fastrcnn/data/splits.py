@@ -12,6 +12,7 @@ from fastrcnn.data.sets import read_set
 from fastrcnn.data.shapes import generate_shapes
 from fastrcnn.errors import UserError
 from fastrcnn.structures import Annotations, LabelledSet, Problem, digests_of
+from fastrcnn.system.console import counted
 from fastrcnn.system.storage import cache_folder
 
 
@@ -58,7 +59,8 @@ def read_splits(config: Config, classes: Sequence[str] | None = None, held_diges
             raise UserError("Every image with an object was held out of data.train. Add images, or set data.val.")
     val = val or held_out
     assert val
-    return Splits(whole, train, held_out, val, problems + seen_in_training(val, fingerprints(train.images)))
+    problems += seen_in_training(val, fingerprints(train.images)) + unscored_classes(val)
+    return Splits(whole, train, held_out, val, problems)
 
 
 def read_training_set(config: Config, classes: Sequence[str] | None = None) -> LabelledSet:
@@ -74,5 +76,15 @@ def _without_old_labels(labelled: LabelledSet) -> LabelledSet:
     return replace(labelled, images=list(first.values()))
 
 
+def unscored_classes(scored: LabelledSet) -> list[Problem]:
+    present = {label for image in scored.images for label in image.labels[~image.ignored].tolist()}
+    return [
+        Problem("class with no objects to score", name, "No validation image shows it, so the means leave it out.")
+        for label, name in enumerate(scored.classes, 1)
+        if label not in present
+    ]
+
+
 def describe(labelled: LabelledSet) -> str:
-    return f"{len(labelled.images):,} images, {sum(len(image.boxes) for image in labelled.images):,} boxes"
+    boxes = sum(len(image.boxes) for image in labelled.images)
+    return f"{counted(len(labelled.images), 'image')}, {counted(boxes, 'box')}"

@@ -28,6 +28,7 @@ def export(checkpoint: str | Path, out: str | Path, int8: bool = False, override
     target = check_output(Path(out), "export", is_our_graph, [Path(checkpoint)])
     source = read_checkpoint(checkpoint).configured(overrides)
     pipeline = build_pipeline(source.network(), source.config, choose_runtime("cpu", "fp32"))
+    say(f"Exporting {checkpoint}, which can take a minute.")
     if source.config.proposals.learned:
         graph = _stand_alone(source, pipeline, int8)
     elif int8:
@@ -50,7 +51,7 @@ def _stand_alone(source: Checkpoint, pipeline: Pipeline, int8: bool) -> ModelPro
     val = _validation_set(source)
     graph = stand_alone_graph(pipeline)
     compare_stand_alone(graph, pipeline, val.images if val else [])
-    say(f"In onnxruntime, the graph gives the checkpoint's boxes on {'validation' if val else 'generated'} images.")
+    say(f"Checked on {'validation' if val else 'generated'} images: the graph finds the checkpoint's boxes.")
     lowest_score = max(LOWEST_SCORE, source.config.test.score_threshold)
     fix_threshold(graph, lowest_score)
     describe_stand_alone(graph, source, lowest_score)

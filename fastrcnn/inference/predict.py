@@ -15,7 +15,7 @@ from fastrcnn.inference.inputs import find_inputs
 from fastrcnn.inference.pre_labels import PreLabels
 from fastrcnn.inference.result_tables import ResultTables
 from fastrcnn.structures import Detections
-from fastrcnn.system.console import progress, say
+from fastrcnn.system.console import counted, progress, say
 from fastrcnn.system.outputs import OutputFolder
 from fastrcnn.system.signals import StopRequest, deferred_stop
 
@@ -55,17 +55,19 @@ def predict(
                 job.pre_labels.write(staging)
         folder.remove_stale()
 
-    say(f"Found {job.objects:,} object(s) scoring {job.threshold:.2f} or more in {job.frames:,} image(s) or frame(s).")
+    frames = counted(job.frames, "frame" if any(map(is_video, paths)) else "image")
+    say(f"Found {counted(job.objects, 'object')} scoring {job.threshold:.2f} or more in {frames}.")
     say(f"Wrote {out / DETECTIONS}, with {COUNTS} and the drawings beside it.")
     if job.pre_labels and job.frames:
         say(f"Wrote pre-labels to {out / LABELS}. Correct them in the order of {out / LEAST_SURE}.")
     if job.failure:
         raise job.failure
     if job.unfinished:
-        raise Stopped(stop.received, f"Stopped. {COUNTS} lists the {len(job.unfinished):,} file(s) not finished.")
+        unfinished = counted(len(job.unfinished), "file")
+        raise Stopped(stop.received, f"Stopped. {COUNTS} lists the {unfinished} not finished.")
     for what, files in (("read", job.unreadable), ("drawn", drawings.failed)):
         if files:
-            raise UserError(f"{len(files):,} file(s) could not be {what}, such as {files[0]}. The rest are done.")
+            raise UserError(f"{counted(len(files), 'file')} could not be {what}, such as {files[0]}. The rest is done.")
 
 
 class _Job:

@@ -92,7 +92,7 @@ def _detail(description: ModelDescription, main_weights: str) -> Backbone | None
         return None
     weights = "random" if main_weights == "random" else config.detail_weights
     source = load_timm_model(config.detail_backbone, weights, architecture, "model.detail_weights")
-    return build_detail_backbone(source, architecture.in_stages)
+    return build_detail_backbone(source, config.detail_frozen_stages, architecture.in_stages)
 
 
 def _extractor(config: ModelConfig, backbone: Backbone) -> RoiExtractor:

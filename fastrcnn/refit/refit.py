@@ -50,7 +50,7 @@ def _solver(name: str) -> Callable[[Stage, StageExamples], None]:
     if name != "svm":
         raise UserError(f"`{name}` is not a solver. Choose svm, ridge or box.")
     if not find_spec("sklearn"):
-        raise UserError("SVMs need scikit-learn. Install it with: pip install scikit-learn")
+        raise UserError("SVMs need the `svm` extra. Install it with: pip install scikit-learn")
     from fastrcnn.refit.classifiers import refit_svms
 
     return refit_svms

@@ -37,6 +37,7 @@ def say_metrics(metrics: dict[str, Any]) -> None:
     rows = [[name, str(own["objects"]), *class_cells(own)] for name, own in per_class.items()]
     total = sum(own["objects"] for own in per_class.values())
     say_table(["class", "objects", *COLUMNS.values()], [*rows, [], ["all classes", str(total), *mean_cells(metrics)]])
+    say("AP50 says how well objects are found. COCO AP also asks for tight boxes. 1 is perfect.")
     for kind in ("ap", "ar"):
         by_size = ", ".join(f"{size} {format_metric(metrics[f'coco_{kind}_{size}'])}" for size in SIZES)
         say(f"COCO {kind.upper()} by object size: {by_size}")

@@ -32,6 +32,12 @@ def say_once(message: str) -> None:
     say(message)
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 class" and "1,200 images"."""
+    ending = "" if count == 1 else "es" if noun.endswith(("s", "x")) else "s"
+    return f"{count:,} {noun}{ending}"
+
+
 def shell_command(*words: object) -> str:
     """A command to paste into this system's shell. On Windows, cmd and PowerShell both take double quotes."""
     if sys.platform != "win32":

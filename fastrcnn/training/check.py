@@ -16,7 +16,7 @@ from fastrcnn.reporting.drawing import contact_sheet
 from fastrcnn.reporting.sheet_file import check_sheet_path, save_sheet
 from fastrcnn.reporting.tables import format_metric
 from fastrcnn.structures import LabelledSet
-from fastrcnn.system.console import say, say_table
+from fastrcnn.system.console import counted, say, say_table
 from fastrcnn.training.fine_tuning import plan_fine_tuning, read_planned_splits
 from fastrcnn.training.reach import low_recall, measure_recall, resized_object_sides, too_small
 
@@ -45,7 +45,8 @@ def check(config: str | Path, overrides: Overrides = (), sheet: Path | None = No
     if sheet and splits.train.images:
         save_sheet(contact_sheet(splits.train), sheet)
         say(f"\nContact sheet: {sheet}")
-    say(f"\n{len(problems)} problem(s), {sum(problem.fatal for problem in problems)} of which would stop training.")
+    stops = any(problem.fatal for problem in problems)
+    say(f"\n{counted(len(problems), 'problem')}. Training would {'stop' if stops else 'go ahead'}.")
     for problem in sorted(problems, key=lambda problem: problem.fatal):
         say(f"{'Error' if problem.fatal else 'Note'}: {explain(problem)}")
     held_out = [str(image.path) for image in splits.held_out.images] if splits.held_out else []

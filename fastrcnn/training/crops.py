@@ -1,7 +1,7 @@
 """Training on crops of one size, cut from views whose frozen features are computed once.
 
 A step then costs the same whatever the photos' size and however many objects they hold. Crops are scaled and mirrored
-after the frozen layers, so that augmentation doesn't run those again.
+after the cached layers, so that augmentation doesn't run those again.
 """
 
 import math

@@ -42,7 +42,7 @@ def plan_fine_tuning(config: Config, own_keys: set[str]) -> Plan:
     is_transfer = config.train.transfer or 0 < len(added) == len(given.classes)
     config = override(config, _network_settings(config, source, own_keys, is_transfer))
     if is_transfer:
-        note = "This is a transfer to another task, so the source gives its weights, but not its data or classes."
+        note = "This is a transfer to another task, so the earlier run gives its weights, but not its data or classes."
         return Plan(override(config, {"train.transfer": True}), notes=[note])
 
     classes = config.data.classes or [*source.classes, *added]
@@ -62,7 +62,7 @@ def plan_fine_tuning(config: Config, own_keys: set[str]) -> Plan:
         # It can't score a class that it lacks. If all of it has new labels, it is held out with those.
         if not added and relabelled != digests_of(val.images):
             changes["data.val"] = _as_plain(source.config.data.val or [])
-            notes.append("Validating on the source's data.val.")
+            notes.append("Validating on the earlier run's data.val.")
             if relabelled:
                 notes.append(
                     f"Note: {len(relabelled):,} of your images are in it, so they don't train, and are scored by its "
@@ -139,13 +139,13 @@ def _earlier_sources(
         labelled, known = _read_if_there([earlier], "train", classes), digests_of(images)
         if labelled is None or config.proposals.method == "file":
             reason = "it can't be read any more" if labelled is None else "proposals.train_file doesn't cover it"
-            notes.append(f"Note: the source trained on {earlier.path}, but {reason}. Some of it may be forgotten.")
+            notes.append(f"Note: the earlier run trained on {earlier.path}, but {reason}. Some of it may be forgotten.")
         elif extra := [image for image in labelled.images if image.digest not in known]:
             joined.append(earlier)
             images += extra
             replaced = len(labelled.images) - len(extra)
             notes.append(
-                f"Joining {len(extra):,} images of {earlier.path}, the source's data"
+                f"Joining {len(extra):,} images of {earlier.path}, the earlier run's data"
                 + (f"; {replaced:,} more have newer labels" if replaced else "")
                 + ". For another task, set train.transfer=true."
             )

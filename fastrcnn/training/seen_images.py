@@ -7,7 +7,7 @@ from fastrcnn.checkpoint import Checkpoint
 from fastrcnn.config.schema import Config
 from fastrcnn.data.holding_out import seen_in_training
 from fastrcnn.data.near_copies import fingerprints
-from fastrcnn.data.splits import read_sources
+from fastrcnn.data.splits import read_sources, unscored_classes
 from fastrcnn.data.thumbnails import cached_thumbnail
 from fastrcnn.errors import UserError
 from fastrcnn.structures import LabelledSet, Problem
@@ -16,7 +16,7 @@ from fastrcnn.training.reach import over_the_cap
 
 def with_caveats(scored: LabelledSet, config: Config, trained_on: dict[str, bytes]) -> LabelledSet:
     """Its problems reach `metrics.json` and the report."""
-    caveats = seen_in_training(scored, trained_on) + over_the_cap(config, scored.images)
+    caveats = seen_in_training(scored, trained_on) + over_the_cap(config, scored.images) + unscored_classes(scored)
     if not trained_on or not all(trained_on.values()):
         message = "The model's training images are not all at hand, so copies of them may be among those scored."
         caveats.append(Problem("training images not compared", "data.train", message))

@@ -21,7 +21,7 @@ from fastrcnn.proposals.build import source_for_splits
 from fastrcnn.proposals.source import ProposalSource
 from fastrcnn.reporting.tables import format_metric, say_metrics
 from fastrcnn.system import distributed
-from fastrcnn.system.console import say, shell_command
+from fastrcnn.system.console import counted, say, shell_command
 from fastrcnn.system.devices import Runtime, choose_runtime
 from fastrcnn.system.storage import write_json, write_text
 from fastrcnn.training.box_statistics import measure_box_statistics
@@ -81,7 +81,8 @@ def train(config: str | Path, overrides: Overrides = (), *, resume: bool = False
 
 def _prepare_data(config: Config, splits: Splits, source: ProposalSource) -> None:
     origin = "" if config.data.val else ", held out of data.train"
-    say(f"Train: {describe(splits.train)}, {len(splits.train.classes)} classes. Val: {describe(splits.val)}{origin}.")
+    classes = counted(len(splits.train.classes), "class")
+    say(f"Train: {describe(splits.train)}, {classes}. Val: {describe(splits.val)}{origin}.")
     say_problems(splits.problems + too_small(config, splits.train))
     started = time.perf_counter()
     source.prepare(distributed.own_share(splits.whole_train.images + (splits.val.images if config.data.val else [])))
@@ -118,7 +119,8 @@ def _run(
     start.model.clear()  # lets go of the mapped file, which will be replaced
     val = with_caveats(splits.val, config, trained_on)
     batches = build_batches(config, splits.train.images, source, model.backbone, encoder)
-    say(f"Training {config.train.steps:,} steps of {batches.images_per_step} images on {runtime}, in {folder}")
+    steps, images = counted(trainer.schedule.steps, "step"), counted(batches.images_per_step, "image")
+    say(f"Training {steps} of {images} on {runtime}, in {folder}")
     say(f"Watch it with: {shell_command('tensorboard', '--logdir', folder)}")
     scores_start = bool(config.train.init_from) and not config.train.transfer
     revalidates = config.train.validations > 1 or scores_start
@@ -139,5 +141,6 @@ def _run(
     if writes:
         write_json(folder / "metrics.json", metrics)
     say_metrics(metrics)
-    say(f"Done. For a report on its errors: {shell_command('fastrcnn', 'eval', folder / 'last.pt')}")
+    say(f"Done. These are the last step's scores, and {folder / 'best.pt'} is the checkpoint that validated best.")
+    say(f"For a report on its errors: {shell_command('fastrcnn', 'eval', folder / 'best.pt')}")
     return TrainingResult(metrics, folder)

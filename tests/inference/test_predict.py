@@ -55,7 +55,7 @@ def test_counts_tell_an_empty_image_from_a_skipped_one(backend, capsys):
     for name in ("c.jpg", "d.mp4", "e.NEF", "notes.txt"):
         Path("in", name).write_text("something else")
     saved(Path("in/f.png"))
-    assert "3 file(s) could not be read" in predict("in")
+    assert "3 files could not be read" in predict("in")
     printed = capsys.readouterr().out
     assert all(name in printed for name in ("c.jpg", "d.mp4", "e.NEF"))
     assert rows() == [{"image": f"in/{name}.png", "label": "red", "score": 1, "box": BOX} for name in "af"]

@@ -61,6 +61,7 @@ def test_a_step_is_the_papers_sgd_and_leaves_frozen_layers_alone(tiny_data):
     "settings",
     [
         LEARNED,
+        LEARNED | {"model.detail_frozen_stages": "all"},
         LEARNED | {"model.frozen_stages": 0, "model.backbone": "test_resnet", "model.detail_backbone": None},
         {"proposals.method": "learned", "model.neck": "fpn", "model.neck_width": 8},
         {"model.pooler.kind": "warp", "model.pooler.warp_side": 32},

@@ -74,7 +74,7 @@ class ImageFinder:
                     return f"Several images in {parent} could be '{base}'. Rename or remove all but one."
         return (
             f"The image '{name}' is not in {', '.join(self._folders)}. Set data.{self._role}.images to its folder, "
-            f"as in data.{self._role}={{path: LABELS, images: FOLDER}}, or remove its labels."
+            f"as in data.{self._role}.images=FOLDER, or remove its labels."
         )
 
     def _listing(self, folder: str, inner: str) -> tuple[Path, dict[str, str | None]]:

@@ -35,6 +35,5 @@ def pick_split(parts: Mapping[str, Part], role: Role, split: str | None, where: 
         return next(iter(parts.values()))
     raise UserError(
         f"{where} has no single '{split or role}' split; it has: {', '.join(list(parts)[:10]) or 'none'}. "
-        f"Choose one with data.{role}={{path: PATH, split: NAME}}"
-        + (", or leave data.val out." if role == "val" else ".")
+        f"Choose one with data.{role}.split=NAME" + (", or leave data.val out." if role == "val" else ".")
     )

@@ -1,6 +1,6 @@
 """Builds the backbone that a config describes, from timm's models."""
 
-from typing import Any
+from typing import Any, Literal
 
 from torch import nn
 
@@ -12,7 +12,7 @@ from fastrcnn.modeling.backbones.timm_stages import Stages, timm_stages
 from fastrcnn.modeling.backbones.windows import Windowed
 from fastrcnn.modeling.necks import FusionNeck, Projection, Pyramid
 
-DETAIL_STRIDE = 8
+FROZEN_DETAIL_STRIDE, TRAINED_DETAIL_STRIDE = 8, 16
 WINDOW_CELLS = 24  # attention over more costs more than it gives
 
 
@@ -30,8 +30,9 @@ def build_backbone(config: ModelConfig, model: Any, in_stages: bool, detail: Bac
     return _plain(model, stages, nn.Identity(), stages.channels[-1])
 
 
-def build_detail_backbone(model: Any, in_stages: bool) -> Backbone:
-    stages = timm_stages(model, DETAIL_STRIDE, "all", pyramid=True, in_stages=in_stages)
+def build_detail_backbone(model: Any, frozen_stages: int | Literal["all"], in_stages: bool) -> Backbone:
+    stride = FROZEN_DETAIL_STRIDE if frozen_stages == "all" else TRAINED_DETAIL_STRIDE
+    stages = _after_the_crop(timm_stages(model, stride, frozen_stages, pyramid=True, in_stages=in_stages))
     return _plain(model, stages, nn.Identity(), stages.channels[-1])
 
 
@@ -44,22 +45,32 @@ def _plain(model: Any, stages: Stages, neck: nn.Module, channels: int) -> Backbo
     return backbone
 
 
+def _after_the_crop(stages: Stages) -> Stages:
+    """If any layers train, crops are cut from the pixels, so that those layers see real augmentation."""
+    if not stages.trained:
+        return stages
+    frozen = [block.requires_grad_(False) for block in stages.frozen]
+    return stages._replace(frozen=[], trained=frozen + stages.trained, frozen_stride=1)
+
+
+def _in_windows(stages: Stages, stride: int) -> Stages:
+    frozen, trained = (
+        [Windowed(block, WINDOW_CELLS, stages.patch, stride) for block in blocks]
+        for blocks in (stages.frozen, stages.trained)
+    )
+    return Stages([*frozen], [*trained], stages.channels, [stride], stride if frozen else 1)
+
+
 def _fused(config: ModelConfig, model: Any, stages: Stages, detail: Backbone | None) -> Backbone:
-    frozen, trained, strides, frozen_stride = stages.frozen, stages.trained, stages.strides, stages.frozen_stride
-    if stages.patch > 1:
-        stride = resolved(config.stride)
-        frozen = [Windowed(block, WINDOW_CELLS, stages.patch, stride) for block in frozen]
-        trained = [Windowed(block, WINDOW_CELLS, stages.patch, stride) for block in trained]
-        strides, frozen_stride = [stride], stride if frozen else 1
-    if trained:  # then crops are cut from the pixels, so that the layers that train see real augmentation
-        frozen, trained, frozen_stride = [], [block.requires_grad_(False) for block in frozen] + trained, 1
+    stages = _after_the_crop(_in_windows(stages, resolved(config.stride)) if stages.patch > 1 else stages)
+    channels, strides, frozen_stride = stages.channels, stages.strides, stages.frozen_stride
     first_frozen_stride = min(frozen_stride, strides[0])
-    channels = stages.channels
     if detail:
         channels, strides = detail.level_channels + channels, detail.strides + strides
-        frozen_stride, first_frozen_stride = max(frozen_stride, *detail.strides), detail.strides[0]
+        frozen_stride = max(frozen_stride, detail.frozen_stride)
+        first_frozen_stride = min(detail.frozen_stride, detail.strides[0])
     neck = FusionNeck(channels, strides, config.neck_width)
     mean, std = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
-    backbone = FusedBackbone(frozen, trained, neck, mean, std, first_frozen_stride, detail)
+    backbone = FusedBackbone(stages.frozen, stages.trained, neck, mean, std, first_frozen_stride, detail)
     backbone.frozen_stride, backbone.level_channels = frozen_stride, list(neck.level_widths)
     return backbone

@@ -11,7 +11,7 @@ from fastrcnn.modeling.necks import FusionNeck
 
 
 class FusedBackbone(Backbone):
-    """A frozen `detail` network may add fine maps, which show edges that a transformer's coarse cells can't."""
+    """A `detail` network may add fine maps, which show edges that a transformer's coarse cells can't."""
 
     def __init__(
         self,
@@ -36,8 +36,10 @@ class FusedBackbone(Backbone):
 
     def _fuse(self, frozen_maps: list[Tensor]) -> list[Tensor]:
         maps = [own.float() if own.dtype == torch.float16 else own for own in frozen_maps]
-        details = len(self.detail.strides) if self.detail else 0
-        return self.neck(maps[:details] + self.trained(maps[details:]))
+        if self.detail is None:
+            return self.neck(self.trained(maps))
+        details = len(self.detail.strides) if self.detail.frozen else 1  # its maps, or else the pixels
+        return self.neck(self.detail(maps[:details]) + self.trained(maps[details:]))
 
 
 def _frozen_in_bands(frozen_maps: Callable[[Tensor], list[Tensor]], pixels: Tensor) -> list[Tensor]:

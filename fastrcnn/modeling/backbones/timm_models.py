@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from fastrcnn.errors import UserError
 from fastrcnn.modeling.description import Architecture
+from fastrcnn.system.console import say
 
 # What makes each family of transformers take images of any size.
 ANY_SIZE: dict[str, dict[str, Any]] = {
@@ -39,7 +40,7 @@ def describe_architecture(source: str, key: str = "model.backbone") -> Architect
             settings, name, arguments = (timm.get_pretrained_cfg(source) or timm.models.PretrainedCfg()), source, {}
             settings = settings.to_dict()
     except Exception as error:  # the hub, JSON and timm each raise their own
-        raise UserError(f"Can't read {key}={source}: {str(error)[:300]}\nCheck the name and the network.") from error
+        raise UserError(f"Can't read {key}={source}: {str(error)[:300]}\nCheck the name and connection.") from error
     settings = timm.models.PretrainedCfg().to_dict() | settings
     in_stages = timm.models.is_model_in_modules(name, CHAINS)
     return Architecture(name=name, arguments=arguments, mean=settings["mean"], std=settings["std"], in_stages=in_stages)
@@ -60,6 +61,8 @@ def load_timm_model(
         options = {"bn_eps": 1e-3}
     try:
         pretrained = weights == "pretrained"
+        if pretrained:
+            say(f"Loading the pretrained {source}, which is downloaded the first time.")
         model: Any = timm.create_model(source if pretrained else name, pretrained, **architecture.arguments | options)
         model.reset_classifier(0)
         if weights not in ("pretrained", "random"):
@@ -67,7 +70,7 @@ def load_timm_model(
     except Exception as error:  # the hub, safetensors, pickle and torch each raise their own
         raise UserError(
             f"Can't load the weights of {source} from {key}={weights}: {str(error)[:300]}\n"
-            f"Check the name and the network, or download the model's file and set {key} to its path."
+            f"Check the name and your connection, or download the model's file and set {key} to its path."
         ) from error
     model.pretrained_cfg |= {"mean": architecture.mean, "std": architecture.std}
     if weights == "random":
