@@ -25,6 +25,7 @@ from fastrcnn.system.threads import map_ahead
 from fastrcnn.training.box_statistics import measure_box_statistics
 from fastrcnn.training.build import build_batches, build_encoder, build_trainer
 from fastrcnn.training.encoder import Encoder
+from fastrcnn.training.forecast import Forecast
 from fastrcnn.training.init_model import init_model
 from fastrcnn.training.monitor import Monitor
 from fastrcnn.training.tensorboard import TensorBoardLogger
@@ -80,15 +81,17 @@ def _train(model: FastRCNN, config: Config, labelled: LabelledSet, source: Propo
         measure_box_statistics(model.cpu(), config, labelled, source)
     trainer = build_trainer(config, model.to(encoder.runtime.device), encoder)
     batches = build_batches(config, labelled.images, source, model.backbone, encoder)
-    steps = trainer.schedule.steps
+    steps, is_first = trainer.schedule.steps, len(encoder.cache) == 0  # later folds find their images in the cache
     with closing(TensorBoardLogger(None, config, 0)) as no_curves:
         monitor = Monitor(steps, trainer.schedule, no_curves, trainer.scaler.is_enabled())
+        forecast = Forecast(batches, steps, validation_pixels=0, validations=0)
         for batch in batches.between(0, steps):
             losses = trainer.train_on(batch)
             paths = [example.sample.view.image.path for example in batch]
             monitor.record(trainer.step, paths, losses.figures, losses.ious)
             if trainer.step % config.train.log_every == 0 or trainer.step == steps:
-                monitor.report()
+                monitor.leave_out(forecast.new_caching_seconds())
+                monitor.report(forecast.seconds_besides_steps if is_first else lambda _: 0)
 
 
 def _detect(

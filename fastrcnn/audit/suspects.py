@@ -4,8 +4,9 @@ Every score is the detector's confidence that it sees an object (or none) times 
 measured against what is usual in the set. So scores compare across kinds and across detectors.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -23,7 +24,11 @@ LEAST_OVERLAP = 0.2  # IoU; a label that is further from an object is not that o
 FAINTEST = 0.02  # score of a detection that counts
 LOOSE = 2.5  # times the usual 1 − IoU, where a box is as likely loose as not
 LOOSE_RANGE = (0.2, 0.55)  # of that 1 − IoU
-LEAST_SCORE = 0.1  # of a suspect that is listed
+SMALL_SIDE = 24  # pixels; the boxes of objects this small disagree twice as much as those of large ones
+TOO_TIGHT = 0.6  # the weight of a label smaller than its object, for which the detector may have joined two
+ON_NOTHING = 0.7  # its weight, since seeing nothing says less than seeing something
+LEAST_SCORE = 0.2  # of a suspect that is listed
+FLOOD = 20  # suspects of a kind, after which another counts half
 
 
 class Kind(StrEnum):
@@ -70,6 +75,11 @@ class _Sightings(NamedTuple):
     ious: NDArray[np.float64]  # (S, G)
     of_label: dict[int, int]
 
+    def gap(self, label: int, sighting: int) -> float:
+        """1 − IoU, less the share of it that a small object's size explains."""
+        side = float(area(self.boxes[sighting])) ** 0.5
+        return float(1 - self.ious[sighting, label]) * side / (side + SMALL_SIDE)
+
     def agreeing(self) -> list[tuple[int, int]]:
         """Pairs of a label and its sighting, with one class and one box."""
         return [
@@ -97,12 +107,24 @@ def find_suspects(labelled: LabelledSet, detections: Sequence[Detections]) -> li
     for seen in sightings:
         suspects += _suspect_labels(seen, usual, labelled.classes)
         suspects += _missing_boxes(seen, usual, labelled.classes)
-    return sorted((each for each in suspects if each.score >= LEAST_SCORE), key=lambda each: -each.score)
+    return _likeliest_first(_without_floods([each for each in suspects if each.score >= LEAST_SCORE]))
 
 
 def found_share(labelled: LabelledSet, detections: Sequence[Detections]) -> float:
     agreeing = sum(len(seen.agreeing()) for seen in map(_sightings, labelled.images, detections))
     return agreeing / max(1, sum(int((~image.crowd).sum()) for image in labelled.images))
+
+
+def _likeliest_first(suspects: Iterable[Suspect]) -> list[Suspect]:
+    return sorted(suspects, key=lambda each: -each.score)
+
+
+def _without_floods(suspects: Sequence[Suspect]) -> Iterator[Suspect]:
+    """What the set is full of is a habit of its labellers or the detector, and must not bury the rare slips."""
+    ahead: Counter[Kind] = Counter()
+    for suspect in _likeliest_first(suspects):
+        yield replace(suspect, score=suspect.score / (1 + ahead[suspect.kind] / FLOOD))
+        ahead[suspect.kind] += 1
 
 
 def _sightings(image: Annotations, found: Detections) -> _Sightings:
@@ -132,7 +154,7 @@ def _usual(sightings: Sequence[_Sightings], classes: int) -> _Usual:
         np.add.at(labelled, seen.image.labels[~seen.image.crowd], 1)
         for label, sighting in seen.agreeing():
             scores.append(seen.scores[sighting].max())
-            gaps.append(1 - seen.ious[sighting, label])
+            gaps.append(seen.gap(label, sighting))
             found[seen.image.labels[label]] += 1
     loose_gap = np.clip(LOOSE * np.median(gaps or [1.0]), *LOOSE_RANGE)
     return _Usual(float(np.median(scores or [1.0])), float(loose_gap), found / (labelled + 1))
@@ -150,10 +172,15 @@ def _suspect_labels(seen: _Sightings, usual: _Usual, classes: Sequence[str]) -> 
         scores = np.zeros(len(classes) + 1) if sighting is None else seen.scores[sighting]
         confidence, faults = usual.confidence(scores.max()), []
         if not image.difficult[index]:
-            faults.append(Suspect(image, Kind.ON_NOTHING, (1 - confidence) * trust**2 * 0.7, label, None))
+            # Objects that hide one another are hard to see, and NMS leaves only one of them.
+            in_the_open = 1 - _containment(image.boxes[index], np.delete(image.boxes, index, axis=0))
+            unseen = (1 - confidence) * in_the_open * trust**2
+            faults.append(Suspect(image, Kind.ON_NOTHING, ON_NOTHING * unseen, label, None))
         if sighting is not None:
             best, box = int(scores.argmax()), _rounded(seen.boxes[sighting])
-            looseness = _soft_step(1 - seen.ious[sighting, index], usual.loose_gap, sharpness=4)
+            looseness = _soft_step(seen.gap(index, sighting), usual.loose_gap, sharpness=4)
+            if area(image.boxes[index]) < area(seen.boxes[sighting]):
+                looseness *= TOO_TIGHT
             faults.append(Suspect(image, Kind.LOOSE, confidence * looseness, label, NamedBox(label.name, box)))
             if best != own:
                 margin = 1 - float(scores[own] / scores[best]) ** 2

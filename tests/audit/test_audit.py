@@ -53,8 +53,18 @@ def test_each_fault_is_listed_once_with_its_kind():
 
 def test_looseness_is_judged_against_the_rest_of_the_set():
     loose = case("loose", [(1, [10, 10, 70, 50])], [(1, A, 0.8)])
-    among_tight, among_rough = (find_suspects(*among_right_ones(loose, slip=slip))[0] for slip in (1, 10))
-    assert among_tight.score > 0.5 > among_rough.score
+    among_tight, among_rough = (find_suspects(*among_right_ones(loose, slip=slip)) for slip in (1, 10))
+    assert [each.kind for each in among_tight] == ["loose box"] and among_rough == []
+
+
+def test_a_flood_of_one_kind_does_not_bury_another():
+    unlabelled = [case(f"missing{n}", [], [(1, A, 0.9)]) for n in range(100)]
+    suspects = find_suspects(*among_right_ones(*unlabelled, case("slip", [(2, A)], [(1, A, 0.6), (2, A, 0.1)])))
+    assert "slip" in [each.image.image_id for each in suspects[:10]]
+
+
+def test_a_label_that_nms_hid_behind_its_neighbour_is_not_on_nothing():
+    assert find_suspects(*among_right_ones(case("pair", [(1, A), (1, [18, 10, 58, 50])], [(1, A, 0.8)]))) == []
 
 
 def test_the_page_and_list_hold_the_label_and_the_suggestion(tmp_path, monkeypatch):
