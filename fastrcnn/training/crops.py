@@ -25,6 +25,7 @@ LARGEST_WHOLE_VIEW = 4e6  # pixels; a larger image is cut into tiles, and most o
 TILE_CROPS = 4 / 3  # a tile's side
 EMPTY_TILES = 0.25  # for each tile with objects, and at least two an image
 ON_AN_OBJECT = 0.7  # the share of crops that are placed on one
+BLANK = 0.02  # the share that is one pixel enlarged; a network that never saw a flat colour finds objects in it
 VISIBLE_SHARE = 0.25  # an object that a crop shows less of is ignored
 
 
@@ -40,6 +41,9 @@ class Crops(Samples):
     def at(self, position: int, batch_size: int, rng: np.random.Generator) -> Sample:
         index, mirrored = image_at(position, len(self.views), self.seed, batch_size)
         view = self.views[index]
+        if self.cell == 1 and rng.random() < BLANK:  # only where crops are cut from nothing but pixels
+            x, y = rng.integers(view.transform.size).tolist()
+            return Sample(view, Transform((x, y, x + 1, y + 1), (self.side, self.side)))
         zoom = (1 + self.scale_jitter) ** rng.uniform(-1, 1)
         stretch = (1 + self.scale_jitter) ** (rng.uniform(-1, 1) / 3)
         zooms = np.array([zoom * stretch, zoom / stretch])

@@ -51,6 +51,18 @@ def test_boxes_stay_on_their_objects_under_crops_flips_and_scale_jitter(tmp_path
     assert len(seen) == 4
 
 
+def test_a_blank_crop_is_one_colour_and_has_no_objects(tiny_data, monkeypatch):
+    monkeypatch.setattr("fastrcnn.training.crops.BLANK", 1)
+    settings = {"images.crop": 64, "proposals.method": "learned", "model.frozen_stages": 0}
+    trainer, batches = trainer_and_batches(tiny_data | settings)
+    batch = next(batches.between(0, 1))
+    for example in batch:
+        (pixels,) = trainer.encoder.frozen_maps(example.sample, example.pixels)
+        assert_close(pixels, pixels[..., :1, :1].expand(1, 3, 64, 64))
+        assert len(example.truth.boxes) == 0
+    assert trainer.train_on(batch).total.isfinite()
+
+
 def test_a_cut_object_is_clipped_and_a_sliver_is_ignored():
     boxes = torch.tensor([[90.0, 110, 130, 130], [60, 140, 102, 160], [0, 0, 20, 20]])
     view = View(photo([]), Transform.whole((400, 400), (400, 400)))
