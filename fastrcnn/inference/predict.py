@@ -67,7 +67,7 @@ def predict(
         raise Stopped(stop.received, f"Stopped. {COUNTS} lists the {unfinished} not finished.")
     for what, files in (("read", job.unreadable), ("drawn", drawings.failed)):
         if files:
-            raise UserError(f"{counted(len(files), 'file')} could not be {what}, such as {files[0]}. The rest is done.")
+            raise UserError(f"{counted(len(files), 'file')} could not be {what}, such as {files[0]}. All else is done.")
 
 
 class _Job:

@@ -73,8 +73,8 @@ class ImageFinder:
                 if fold(base) in names:
                     return f"Several images in {parent} could be '{base}'. Rename or remove all but one."
         return (
-            f"The image '{name}' is not in {', '.join(self._folders)}. Set data.{self._role}.images to its folder, "
-            f"as in data.{self._role}.images=FOLDER, or remove its labels."
+            f"The image '{name}' is not in {', '.join(self._folders)}. "
+            f"Add data.{self._role}.images=FOLDER to say where it is, or remove its labels."
         )
 
     def _listing(self, folder: str, inner: str) -> tuple[Path, dict[str, str | None]]:
