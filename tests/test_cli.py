@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ def read_json(path):
     ("arguments", "status", "text"),
     [
         (["--help"], 0, "predict"),
+        (["--version"], 0, version("fastrcnn")),
         (["train", "custom", "train.stesp=1"], 1, "Did you mean `train.steps`"),
         (["check", "custom", "train.stesp=1"], 1, "Did you mean `train.steps`"),
     ],
