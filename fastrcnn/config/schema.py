@@ -305,7 +305,7 @@ class Config(Section):
         return self
 
 
-def resolved(value: Item | Auto) -> Item:
+def resolved[Item](value: Item | Auto) -> Item:
     """A setting once `auto` has been derived from the data, which happens before anything is built."""
     assert not isinstance(value, str)
     return value

@@ -74,7 +74,7 @@ def _crops(example: tuple[Annotations, list[int]]) -> NDArray[np.float32]:
     return np.array(crops, np.float32)
 
 
-def _describe(crops: NDArray[np.float32]) -> NDArray[np.float32]:
+def _describe(crops: NDArray[np.float32]) -> NDArray:
     """(E, features) histograms of oriented gradients, which care for shape and not for colour. Rows have length 1."""
     down, right = np.gradient(crops, axis=(1, 2))
     # Summed over the channels as doubled angles, an edge counts the same whichever of its sides is the brighter.
@@ -93,7 +93,7 @@ def _class_likeness(similarities: NDArray[np.float32], labels: NDArray[np.intp])
     """(E, classes) each example's mean similarity to the closest quarter of a class's examples, itself left out."""
     np.fill_diagonal(similarities, -1)
     columns = []
-    for label, count in enumerate(np.bincount(labels)):
+    for label, count in enumerate(np.bincount(labels).tolist()):
         columns.append(np.sort(similarities[:, labels == label])[:, -max(1, count // 4) :].mean(axis=1))
     return np.stack(columns, axis=1)
 

@@ -4,13 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from fastrcnn.data.names import id_text
 from fastrcnn.errors import UserError
 from fastrcnn.structures import Annotations
-
-Key = TypeVar("Key")
 
 
 class ImagesById:
@@ -56,7 +53,7 @@ def images_by_path(paths: Iterable[str], images: Sequence[Annotations]) -> dict[
     return found
 
 
-def _likeliest(likeness: dict[Key, int], doubt: str) -> Key:
+def _likeliest[Key](likeness: dict[Key, int], doubt: str) -> Key:
     most = max(likeness.values())
     best, *tied = (key for key, value in likeness.items() if value == most)
     if tied:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from io import IOBase
-from itertools import groupby, islice
+from itertools import batched, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -122,7 +122,7 @@ class Detector:
             yield from ((frame, None) for frame in frames)
             return
         # A group at a time, so that the search and the network each get all the cores instead of stalling one another.
-        while group := list(islice(frames, SEARCHED_AT_ONCE * core_count())):
+        for group in batched(frames, SEARCHED_AT_ONCE * core_count()):
             yield from zip(group, list(map_ahead(propose, group)), strict=True)
 
     def _detect(self, frame: Frame, proposals: Boxes | None, lowest_score: float) -> Detections:

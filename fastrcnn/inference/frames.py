@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ from fastrcnn.system.threads import core_count, map_ahead
 if TYPE_CHECKING:
     from torch import Tensor
 
-ImageLike: TypeAlias = "str | Path | Image.Image | NDArray | Tensor"
+type ImageLike = str | Path | Image.Image | NDArray | Tensor
 
 # Images that we have no decoder for. Raw files are TIFFs, and read as such would give only their previews.
 UNSUPPORTED_SUFFIXES = frozenset(

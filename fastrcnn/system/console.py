@@ -7,14 +7,11 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from typing import TypeVar
 
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
-
-Item = TypeVar("Item")
 
 terminal = Console(markup=False, emoji=False, highlight=False, quiet=int(os.environ.get("RANK", 0)) > 0)
 transcript = logging.getLogger("fastrcnn")  # a run's log file listens here
@@ -55,7 +52,7 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     say("\n".join("".join(segment.text for segment in line).rstrip() for line in lines))
 
 
-def progress(items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
+def progress[Item](items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
     """Yield `items` under a progress bar with an ETA, where there is a terminal to draw it on."""
     columns = TextColumn(label, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -12,8 +12,6 @@ from torch import Tensor
 
 from fastrcnn.errors import UserError
 from fastrcnn.system.threads import core_count
-
-Item = TypeVar("Item")
 
 
 @contextmanager
@@ -40,11 +38,11 @@ def world_size() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
-def own_share(items: Sequence[Item]) -> Sequence[Item]:
+def own_share[Item](items: Sequence[Item]) -> Sequence[Item]:
     return items[rank() :: world_size()]
 
 
-def gather(value: Item) -> list[Item]:
+def gather[Item](value: Item) -> list[Item]:
     """Every rank's value, on every rank."""
     if world_size() == 1:
         return [value]
@@ -53,13 +51,13 @@ def gather(value: Item) -> list[Item]:
     return values
 
 
-def join_shares(share: list[Item]) -> list[Item]:
+def join_shares[Item](share: list[Item]) -> list[Item]:
     """Undo `own_share`: the results for all the items, in their order."""
     shares = gather(share)
     return [shares[index % len(shares)][index // len(shares)] for index in range(sum(map(len, shares)))]
 
 
-def on_first_rank(work: Callable[[], Item]) -> Item:
+def on_first_rank[Item](work: Callable[[], Item]) -> Item:
     """Run `work` once, and give every rank its result or its refusal."""
     outcome: Any = None
     if rank() == 0:

@@ -1,6 +1,5 @@
 """Settings of the whole process. Only the command line makes them: a library has no say in its host's."""
 
-import atexit
 import ctypes
 import gc
 import io
@@ -13,7 +12,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 def set_up_process() -> None:
     keep_freed_memory()
-    _collect_garbage_less()
+    gc.set_threshold(10_000)  # torch's modules hold so many objects that searching them for cycles slows the import
     threading.excepthook = _report_thread_error
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class name may be beyond the terminal's encoding
@@ -26,12 +25,6 @@ def keep_freed_memory() -> None:
         if not mallopt(M_MMAP_THRESHOLD, 450 * 2**20):  # keeps VGG16's fc6, but not a 48-megapixel photo
             mallopt(M_MMAP_THRESHOLD, 32 * 2**20)  # the most that older versions take
         mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
-
-
-def _collect_garbage_less() -> None:
-    """Torch's modules hold so many objects that searching them for cycles slows both the import and the exit."""
-    gc.set_threshold(10_000)
-    atexit.register(gc.freeze)
 
 
 def _report_thread_error(error: threading.ExceptHookArgs) -> None:

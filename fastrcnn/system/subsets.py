@@ -1,12 +1,9 @@
 """A few items that stand for many."""
 
 from collections.abc import Sequence
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def evenly_spaced(items: Sequence[Item], at_most: int) -> list[Item]:
+def evenly_spaced[Item](items: Sequence[Item], at_most: int) -> list[Item]:
     """In order from the first, and the same ones every time."""
     count = min(at_most, len(items))
     return [items[index * len(items) // count] for index in range(count)]

@@ -4,10 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def local_ranks() -> int:
@@ -21,7 +17,9 @@ def core_count() -> int:
     return max(1, cores // local_ranks())
 
 
-def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None) -> Iterator[Result]:
+def map_ahead[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
+) -> Iterator[Result]:
     """`map`, in order, computed only a little ahead of the reader so that memory stays flat."""
     workers = core_count() if workers is None else workers
     if workers == 0:

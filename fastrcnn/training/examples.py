@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -41,8 +41,7 @@ class TrainingBatches:
         """This process's part of each step's batch."""
         positions = distributed.own_share(range(start * self.images_per_step, stop * self.images_per_step))
         examples = map_ahead(self.example, positions, self.workers)
-        while batch := list(islice(examples, self.images_per_step // distributed.world_size())):
-            yield batch
+        return map(list, batched(examples, self.images_per_step // distributed.world_size()))
 
     def example(self, position: int) -> Example:
         sample = self.samples.at(position, self.images_per_step, np.random.default_rng([self.seed, position, 1]))

@@ -27,6 +27,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="gets every timing, after each row")
     add("--photos", type=int, default=50, help="how many `search` runs on")
     add("--backbones", nargs="+", default=["vgg16.tv_in1k", "resnet18.tv_in1k"], help="timm's VGGs and ResNets")
+    add("--weights", choices=["pretrained", "random"], default="pretrained", help="of those; random downloads nothing")
     add("--short-side", type=int, default=600, help="of the images in the step and detect cases")
     add("--train", type=Path, metavar="PATH", help="the training labels of `end_to_end`")
     add("--val", type=Path, metavar="PATH", help="the validation labels of `end_to_end`")

@@ -51,6 +51,7 @@ class Bench:
         """The paper's recipe. Background from any IoU below 0.5 makes sure that every step has all its 128 RoIs."""
         return {
             "model.backbone": backbone,
+            "model.weights": self.options.weights,
             "images.short_sides": self.options.short_side,
             "images.flip": True,
             "sampling.background_iou": 0,

@@ -3,12 +3,9 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 from fastrcnn.data.formats.raw import Role
 from fastrcnn.errors import UserError
-
-Part = TypeVar("Part")
 
 _NAMES = {"train": ("train", "training", "trainval"), "val": ("val", "valid", "validation", "test")}  # best first
 
@@ -17,7 +14,7 @@ def is_split_name(name: str) -> bool:
     return any(name.lower().rstrip("0123456789") in names for names in _NAMES.values())
 
 
-def pick_split(parts: Mapping[str, Part], role: Role, split: str | None, where: Path) -> Part:
+def pick_split[Part](parts: Mapping[str, Part], role: Role, split: str | None, where: Path) -> Part:
     """The part called `split`, or else the one whose name suits the role, such as `instances_val2017` for val."""
     words = {
         name: {name.lower(), *re.findall(r"[a-z]+\d*", name.lower()), *re.findall("[a-z]+", name.lower())}

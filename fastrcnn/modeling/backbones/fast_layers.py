@@ -2,7 +2,7 @@
 
 import copy
 from itertools import pairwise
-from typing import TypeVar, cast
+from typing import cast
 
 import torch
 from timm.layers import Attention, BatchNormAct2d
@@ -11,7 +11,6 @@ from torch.nn import functional
 
 from fastrcnn.modeling.layers import Linear
 
-AnyModule = TypeVar("AnyModule", bound=nn.Module)
 SCORES_IN_CACHE = 2**21  # attention scores computed at once
 
 
@@ -79,7 +78,9 @@ def use_fast_layers(model: nn.Module) -> None:
             layer.__class__ = HeadByHeadAttention
 
 
-def for_inference(module: AnyModule, dtype: torch.dtype, *, frozen_only: bool = False) -> AnyModule:
+def for_inference[AnyModule: nn.Module](
+    module: AnyModule, dtype: torch.dtype, *, frozen_only: bool = False
+) -> AnyModule:
     """A twin that can't train, with norms baked in and weights cast once instead of on every call.
 
     What is not cast shares its memory with `module`. With `frozen_only`, that is every layer that trains.
