@@ -58,7 +58,8 @@ class Transform(NamedTuple):
             cropped = functional.pad(cropped, margins)
         cells = (self.size[1] // stride, self.size[0] // stride)
         if cropped.shape[2:] != cells:
-            cropped = functional.interpolate(cropped.float(), cells, mode="bilinear")
+            layout = torch.contiguous_format if stride == 1 else torch.preserve_format  # three channels don't vectorise
+            cropped = functional.interpolate(cropped.to(torch.float32, memory_format=layout), cells, mode="bilinear")
         return cropped.flip(3) if self.mirrored else cropped
 
     def _origin(self) -> Tensor:
