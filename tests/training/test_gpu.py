@@ -51,6 +51,8 @@ def test_evaluation_on_the_gpu_is_the_cpus(learned_run, gpu_device):
 def test_the_host_never_waits_during_a_step(tiny_data, gpu_device, model, precision):
     if gpu_device != "cuda":
         pytest.skip("only CUDA reports its waits")
+    if model is LEARNED and precision == "fp16":
+        pytest.skip("Muon is not a fused optimiser, so the scaler has to ask whether the step overflowed")
     trainer, batches = trainer_and_batches(tiny_data | model | {"device": "cuda", "precision": precision})
     trainer.train_on(next(batches.between(0, 1)))
     torch.cuda.set_sync_debug_mode("error")
