@@ -7,7 +7,7 @@ import timm
 import torch
 
 from fastrcnn import Detector
-from tools.benchmark import ours, peer_cases, searches, untrained, workload
+from tools.benchmark import ours, peer_cases, peer_training, searches, untrained, workload
 from tools.benchmark.__main__ import main
 from tools.benchmark.measurement import Measurement
 from tools.benchmark.table import Row, markdown
@@ -63,6 +63,13 @@ def test_the_peer_is_the_same_detector_as_ours(photos, tmp_path):
 def test_both_sides_take_training_steps(photos):
     measured = ours.step(photos, SETTINGS, 1)
     assert len(measured.seconds) == len(peer_cases.step(photos, SETTINGS, 1, "float32").seconds) == 1
+
+
+def test_the_peer_trains_and_is_scored(tiny_data, tmp_path, monkeypatch):
+    monkeypatch.setattr(peer_training, "opencv_search", lambda path: np.float32([[0, 0, 30, 30], [9, 9, 50, 40]]))
+    settings = tiny_data | {"model.weights": "random", "images.short_sides": 64, "train.steps": 2, "device": "cpu"}
+    peer_training.train_and_score([f"{key}={value}" for key, value in settings.items()], tmp_path / "metrics.json")
+    assert json.loads((tmp_path / "metrics.json").read_text())["coco_ap"] < 0.5  # it has two boxes an image
 
 
 def test_both_searches_find_the_shapes(photos):
