@@ -194,6 +194,7 @@ def test_pre_labels_read_back_as_a_data_set_and_are_no_input(backend, format):
     images = read(Path("out/labels")).images
     assert [(one.path.name, one.width, one.height) for one in images] == [(f"{name}.png", 64, 48) for name in "abcd"]
     assert [one.boxes.round(2).tolist() for one in images] == [[BOX], [], [], [BOX]]
+    assert [one.path for one in read(Path("out")).images] == [one.path for one in images]
 
 
 def test_pre_labels_go_when_stale_but_never_once_corrected(backend):

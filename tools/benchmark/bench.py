@@ -17,6 +17,7 @@ from fastrcnn.system.threads import core_count
 from tools.benchmark.measurement import Measurement
 
 ROOT = Path(__file__).resolve().parents[2]
+MAX_DETECTIONS = 100  # an image, on both sides: torchvision's default
 
 
 class Bench:
@@ -56,7 +57,7 @@ class Bench:
             "images.flip": True,
             "sampling.background_iou": 0,
             "train.feature_cache_gb": 0,
-            "test.max_detections": 100,
+            "test.max_detections": MAX_DETECTIONS,
             "device": self.options.device,
             "precision": precision,
         }

@@ -16,6 +16,7 @@ from torchvision.transforms import functional as transforms
 
 from fastrcnn.config.schema import Config
 from fastrcnn.structures import Annotations, Boxes
+from tools.benchmark.bench import MAX_DETECTIONS
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 CODER = BoxCoder((10.0, 10.0, 5.0, 5.0))
@@ -95,7 +96,7 @@ class Peer:
         boxes = ops.clip_boxes_to_image(CODER.decode(deltas, [rois])[:, 1:], image.shape[1:])
         rows, labels = torch.nonzero(scores >= threshold, as_tuple=True)
         boxes, scores = boxes[rows, labels], scores[rows, labels]
-        kept = ops.batched_nms(boxes, scores, labels, self.config.test.nms_iou)[: self.config.test.max_detections]
+        kept = ops.batched_nms(boxes, scores, labels, self.config.test.nms_iou)[:MAX_DETECTIONS]
         return [boxes[kept].cpu() / zoom, scores[kept].cpu(), labels[kept].cpu() + 1]
 
     def _run(self, images: list[Tensor], rois: list[Tensor]) -> tuple[Tensor, Tensor]:

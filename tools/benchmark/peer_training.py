@@ -19,11 +19,10 @@ from tools.benchmark.peer import Peer
 from tools.benchmark.searches import opencv_search
 
 PEERS_SGD = {"train.lr": 0.03, "train.weight_decay": 0.0001, "train.clip_norm": 2, "train.warmup": 0.2}
-PEERS_LIMIT = {"test.max_detections": 100}  # it has no `auto`
 
 
 def train_and_score(overrides: list[str], metrics_file: Path) -> None:
-    config = override(load_training_config("custom", overrides), PEERS_SGD | PEERS_LIMIT)
+    config = override(load_training_config("custom", overrides), PEERS_SGD)
     splits = read_splits(config)
     say_problems(splits.problems)
     config, classes = resolve_auto(config, splits.train), splits.train.classes

@@ -15,6 +15,7 @@ from fastrcnn.data.formats.voc import annotation_folder
 from fastrcnn.data.formats.yolo_description import DESCRIPTION_SUFFIXES, find_descriptions
 from fastrcnn.data.formats.yolo_pairs import label_file
 from fastrcnn.data.images import IMAGE_SUFFIXES, is_image
+from fastrcnn.data.predict_output import LABELS, is_pre_labels
 from fastrcnn.errors import UserError
 
 _KINDS = (
@@ -47,6 +48,8 @@ def locate_labels(source: Source, role: Role, need_images: bool) -> Source:
 def _narrow(source: Source, role: Role) -> Source:
     """Step from a folder to the file or subfolder in it that holds this role's labels."""
     folder, wanted = source.path, source.format
+    if is_pre_labels(folder / LABELS):
+        return _narrow(replace(source, path=folder / LABELS), role)
     if wanted in (None, "yolo") and (descriptions := find_descriptions(folder)):
         return replace(source, path=descriptions[0])
     cvat_files = _cvat_files(folder, wanted)
