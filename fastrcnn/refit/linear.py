@@ -1,9 +1,7 @@
 """What the solvers of linear layers share."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 MEAN_NORM = 20  # R-CNN's penalties are tuned for features of this length
@@ -17,16 +15,3 @@ class Affine(NamedTuple):
 def feature_scale(norms: Tensor) -> float:
     """The factor that brings features of these lengths to `MEAN_NORM` on average."""
     return MEAN_NORM / (float(norms.float().mean()) or MEAN_NORM)
-
-
-def minimise(loss: Callable[[], Tensor], parameters: list[Tensor], iterations: int = 100) -> None:
-    """L-BFGS, in place: it needs no learning rate."""
-    optimizer = torch.optim.LBFGS(parameters, max_iter=iterations, history_size=20, line_search_fn="strong_wolfe")
-
-    def evaluate() -> Tensor:
-        optimizer.zero_grad()
-        value = loss()
-        value.backward()
-        return value.detach()
-
-    optimizer.step(evaluate)

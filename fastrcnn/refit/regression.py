@@ -5,7 +5,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from fastrcnn.ops.box_losses import smooth_l1
-from fastrcnn.refit.linear import Affine, feature_scale, minimise
+from fastrcnn.ops.fitting import minimise
+from fastrcnn.refit.linear import Affine, feature_scale
 
 
 def fit_ridge(features: Tensor, targets: Tensor, penalty: float = 1000) -> Affine:

@@ -9,7 +9,7 @@ from sklearn.svm import LinearSVC
 from torch import Tensor
 from torch.nn import functional
 
-from fastrcnn.refit.linear import minimise
+from fastrcnn.ops.fitting import minimise
 from fastrcnn.refit.samples import STORED
 
 C, POSITIVE_WEIGHT, BIAS_FEATURE = 0.001, 2, 10

@@ -1,18 +1,24 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
 
-from fastrcnn.audit import folds
+from fastrcnn.audit import folds, rehearsal
 from fastrcnn.audit.audit import audit, check_audit_folder, write_audit
+from fastrcnn.audit.faults import FAULTS
+from fastrcnn.audit.scene import Scene
 from fastrcnn.audit.suspects import find_suspects
 from fastrcnn.cli import main
 from fastrcnn.data.formats.raw import Source
 from fastrcnn.data.sets import read_set
 from fastrcnn.data.shapes import generate_shapes
 from fastrcnn.errors import UserError
+from fastrcnn.evaluation.overlap import box_areas
 from fastrcnn.structures import Annotations, Detections, LabelledSet
 from fastrcnn.training.feature_cache import FeatureCache
 from tests.tiny import LEARNED, TINY, as_arguments
@@ -25,13 +31,14 @@ def case(name, labels, found, crowd=False):
     """`labels` are (class, box), and `found` (class, box, score)."""
     boxes, count = np.array([box for _, box in labels], np.float32).reshape(-1, 4), len(labels)
     classes = np.array([label for label, _ in labels], np.int64)
-    image = Annotations(name, Path(name), 200, 200, boxes, classes, np.zeros(count, bool), np.full(count, crowd), None)
+    flags = np.zeros(count, bool), np.full(count, crowd)
+    image = Annotations(name, Path(name), 200, 200, boxes, classes, *flags, box_areas(boxes))
     seen = np.array([[label, *box, score] for label, box, score in found], np.float32).reshape(-1, 6)
     return image, Detections(seen[:, 1:5], seen[:, 5], seen[:, 0].astype(np.int64), CLASSES)
 
 
-def among_right_ones(*cases, slip=1):
-    found = [(1, [10, 10, 50 + slip, 50], 0.8), (2, [100, 100, 180 + 2 * slip, 160], 0.7)]
+def among_right_ones(*cases):
+    found = [(1, [10, 10, 51, 50], 0.8), (2, [100, 100, 182, 160], 0.7)]
     images, detections = zip(*cases, *(case(f"right{n}", [(1, A), (2, B)], found) for n in range(20)), strict=True)
     return LabelledSet(CLASSES, list(images)), detections
 
@@ -51,16 +58,50 @@ def test_each_fault_is_listed_once_with_its_kind():
     assert [each.score for each in suspects] == sorted((each.score for each in suspects), reverse=True)
 
 
-def test_looseness_is_judged_against_the_rest_of_the_set():
-    loose = case("loose", [(1, [10, 10, 70, 50])], [(1, A, 0.8)])
-    among_tight, among_rough = (find_suspects(*among_right_ones(loose, slip=slip)) for slip in (1, 10))
-    assert [each.kind for each in among_tight] == ["loose box"] and among_rough == []
+def names_of(suspects):
+    return [each.image.image_id for each in suspects]
 
 
-def test_a_flood_of_one_kind_does_not_bury_another():
-    unlabelled = [case(f"missing{n}", [], [(1, A, 0.9)]) for n in range(100)]
-    suspects = find_suspects(*among_right_ones(*unlabelled, case("slip", [(2, A)], [(1, A, 0.6), (2, A, 0.1)])))
-    assert "slip" in [each.image.image_id for each in suspects[:10]]
+@pytest.mark.parametrize("box", [[0, 0, 60, 60], [17, 17, 43, 43], [20, 20, 60, 60]], ids=["wide", "tight", "shifted"])
+def test_a_misplaced_box_comes_before_the_sets_usual_disagreement(box):
+    longer = [case("usual", [(1, [10, 10, 90 + n, 50])], [(1, A, 0.8)]) for n in range(40)]
+    suspects = find_suspects(*among_right_ones(*longer, case("slip", [(1, box)], [(1, A, 0.8)])))
+    assert names_of(suspects) == ["slip"] + 40 * ["usual"]
+
+
+def test_a_forgotten_object_comes_before_those_that_the_labellers_leave_out():
+    cut_off = [case("habit", [], [(1, [0, 10 + n, 40, 50 + n], 0.8)]) for n in range(40)]
+    suspects = find_suspects(*among_right_ones(*cut_off, case("slip", [], [(1, A, 0.75)])))
+    assert names_of(suspects) == ["slip"] + 40 * ["habit"]
+
+
+def test_a_flood_of_one_kind_is_shown_but_buries_no_other():
+    unlabelled = [case("flood", [], [(1, A, 0.8)]) for _ in range(300)]
+    slips = [case("slip", [(2, A)], [(1, A, 0.6), (2, A, 0.1)]) for _ in range(10)]
+    first = names_of(find_suspects(*among_right_ones(*unlabelled, *slips)))[:30]
+    assert first.count("slip") == 10 and "flood" in first[:3]
+
+
+def test_a_set_that_the_detector_sees_nothing_in_lists_every_label():
+    images, detections = zip(case("a", [(1, A)], []), case("empty", [], []), strict=True)
+    assert [each.kind for each in find_suspects(LabelledSet(CLASSES, list(images)), detections)] == ["box on nothing"]
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.plant.__name__)
+def test_a_planted_fault_shows_and_leaves_the_labels_as_they_were(fault):
+    scene, rng = Scene.of(*case("a", [(1, A), (2, B)], [(1, A, 0.8), (2, B, 0.8)])), np.random.default_rng(0)
+    planted = [replace(scene, image=fault.plant(scene, np.array([0]), rng)) for _ in range(50)]
+    assert sum(len(fault.find(each).clues) for each in planted) > 25 and len(fault.find(scene).clues) == 0
+    assert scene.image.boxes.tolist() == [A, B] and scene.image.labels.tolist() == [1, 2]
+
+
+def test_the_regression_is_scikit_learns():
+    rng = np.random.default_rng(0)
+    planted, own = rng.normal(1, 2, (300, 3)), rng.normal(0, 1, (80, 3))
+    clues, is_planted = scale(np.vstack([planted, own])), np.arange(380) < 300
+    reference = LogisticRegression(alpha=2 * rehearsal.PENALTY, tol=1e-8)
+    expected = reference.fit(clues, is_planted, np.where(is_planted, 0.03, 1)).predict_proba(clues[300:])[:, 1]
+    np.testing.assert_allclose(rehearsal.logistic_regression(planted, 0.03, own), expected, atol=1e-4)
 
 
 def test_a_label_that_nms_hid_behind_its_neighbour_is_not_on_nothing():
