@@ -45,7 +45,10 @@ def other_classes(scene: Scene) -> Disagreements:
     labels, sightings = scene.pairs
     labelled, seen, confidences = scene.image.labels[labels], scene.classes[sightings], scene.confidences[sightings]
     own_scores = scene.scores[sightings, labelled].clip(min=FAINTEST)
-    clues = [confidences, np.log(own_scores), scene.ious[sightings, labels], *_one_hot(scene, labelled)]
+    # A rider overlaps the horse, and has a label already.
+    labelled_elsewhere = (scene.ious[sightings] * (seen[:, None] == scene.image.labels)).max(axis=1, initial=0)
+    clues = [confidences, np.log(own_scores), scene.ious[sightings, labels], labelled_elsewhere]
+    clues += _one_hot(scene, labelled)
     return _where((seen != labelled) & (confidences >= PLAUSIBLE), labels, sightings, clues)
 
 
