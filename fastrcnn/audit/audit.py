@@ -20,7 +20,7 @@ from fastrcnn.errors import UserError
 from fastrcnn.proposals.build import build_source
 from fastrcnn.structures import Detections, LabelledSet
 from fastrcnn.system.console import say
-from fastrcnn.system.devices import choose_runtime
+from fastrcnn.system.devices import Runtime, choose_runtime
 from fastrcnn.system.outputs import OutputFolder
 from fastrcnn.system.storage import write_json
 from fastrcnn.training.fine_tuning import without_fine_tuning
@@ -36,7 +36,13 @@ def audit(config: str | Path, overrides: Overrides, out: Path) -> None:
     settings = load_training_config(config, overrides)
     folder = check_audit_folder(out)
     runtime = choose_runtime(settings.device, settings.precision)
-    train, val = _read_sets(settings)
+    write_audit(folder, *cross_validate(settings, *read_sets(settings), runtime))
+
+
+def cross_validate(
+    settings: Config, train: LabelledSet, val: LabelledSet | None, runtime: Runtime
+) -> tuple[LabelledSet, list[Detections]]:
+    """Both sets as one, and detections on each image from a network that never saw it."""
     labelled = replace(train, images=train.images + (val.images if val else []))
     if settings.train.init_from:
         say("The audit doesn't use train.init_from, since that checkpoint may have learned the mistakes.")
@@ -48,8 +54,7 @@ def audit(config: str | Path, overrides: Overrides, out: Path) -> None:
     source.prepare(labelled.images)
     say_problems(low_recall(measure_recall(source, train)))
     with torch.random.fork_rng(devices=[]):
-        detections = out_of_fold_detections(settings, labelled, source, runtime)
-    write_audit(folder, labelled, detections)
+        return labelled, out_of_fold_detections(settings, labelled, source, runtime)
 
 
 def check_audit_folder(path: Path) -> OutputFolder:
@@ -71,7 +76,7 @@ def write_audit(folder: OutputFolder, labelled: LabelledSet, detections: Sequenc
     say(f"The likeliest come first in {folder.path / PAGE} and {folder.path / LIST}")
 
 
-def _read_sets(config: Config) -> tuple[LabelledSet, LabelledSet | None]:
+def read_sets(config: Config) -> tuple[LabelledSet, LabelledSet | None]:
     train = read_training_set(config)
     stop_on_fatal(train.problems)
     if not config.data.val:
