@@ -36,6 +36,7 @@ def unlabelled_objects(scene: Scene) -> Disagreements:
     # One gap in an image that is otherwise labelled with care is a slip, and many are a habit.
     unlabelled, labelled = confidences**2, (scene.confidences[scene.pairs[1]] ** 2).sum()
     other_gaps = (unlabelled.sum() - unlabelled) / (unlabelled.sum() + labelled + TINY)
+    other_gaps *= len(image.boxes) > 0  # an image that was skipped is one slip
     clues = [confidences, np.log(confidences), in_label, in_surer, nearest_label, other_gaps]
     clues += _looks(scene, boxes, classes)
     return _where(np.maximum(in_label, in_surer) < MOSTLY, np.full_like(sightings, NONE), sightings, clues)

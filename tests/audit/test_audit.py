@@ -75,6 +75,13 @@ def test_a_forgotten_object_comes_before_those_that_the_labellers_leave_out():
     assert names_of(suspects) == ["slip"] + 40 * ["habit"]
 
 
+def test_an_image_that_was_skipped_is_no_habit():
+    others = [(1, [60, 10, 100, 50], 0.8), (1, [110, 10, 150, 50], 0.8), (1, [10, 60, 50, 100], 0.8)]
+    half_done = [case("habit", [(1, A)], [(1, A, 0.8), *others]) for _ in range(20)]
+    suspects = find_suspects(*among_right_ones(case("skipped", [], [(1, A, 0.8), *others]), *half_done))
+    assert names_of(suspects)[:4] == 4 * ["skipped"]
+
+
 def test_a_flood_of_one_kind_is_shown_but_buries_no_other():
     unlabelled = [case("flood", [], [(1, A, 0.8)]) for _ in range(300)]
     slips = [case("slip", [(2, A)], [(1, A, 0.6), (2, A, 0.1)]) for _ in range(10)]
