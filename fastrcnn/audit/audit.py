@@ -19,7 +19,7 @@ from fastrcnn.data.splits import describe, read_sources, read_training_set
 from fastrcnn.errors import UserError
 from fastrcnn.proposals.build import build_source
 from fastrcnn.structures import Detections, LabelledSet
-from fastrcnn.system.console import say
+from fastrcnn.system.console import counted, say
 from fastrcnn.system.devices import Runtime, choose_runtime
 from fastrcnn.system.outputs import OutputFolder
 from fastrcnn.system.storage import write_json
@@ -72,8 +72,9 @@ def write_audit(folder: OutputFolder, labelled: LabelledSet, detections: Sequenc
     folder.remove_stale()
     counts = Counter(suspect.kind for suspect in suspects).most_common()
     say(verdict)
-    say(f"{len(suspects):,} suspects" + "".join(f", {count:,} × {kind}" for kind, count in counts) + ".")
-    say(f"The likeliest come first in {folder.path / PAGE} and {folder.path / LIST}")
+    by_kind = "".join(f", {count:,} × {kind}" for kind, count in counts)
+    say(f"{counted(len(suspects), 'disagreement')} with the labels{by_kind}. The detector may be the one at fault.")
+    say(f"The likeliest mistakes come first in {folder.path / PAGE} and {folder.path / LIST}")
 
 
 def read_sets(config: Config) -> tuple[LabelledSet, LabelledSet | None]:
