@@ -36,7 +36,7 @@ def audit(config: str | Path, overrides: Overrides, out: Path) -> None:
     settings = load_training_config(config, overrides)
     folder = check_audit_folder(out)
     runtime = choose_runtime(settings.device, settings.precision)
-    write_audit(folder, *cross_validate(settings, *read_sets(settings), runtime))
+    write_audit(folder, *cross_validate(settings, *_read_sets(settings), runtime))
 
 
 def cross_validate(
@@ -77,7 +77,7 @@ def write_audit(folder: OutputFolder, labelled: LabelledSet, detections: Sequenc
     say(f"The likeliest mistakes come first in {folder.path / PAGE} and {folder.path / LIST}")
 
 
-def read_sets(config: Config) -> tuple[LabelledSet, LabelledSet | None]:
+def _read_sets(config: Config) -> tuple[LabelledSet, LabelledSet | None]:
     train = read_training_set(config)
     stop_on_fatal(train.problems)
     if not config.data.val:
