@@ -22,14 +22,17 @@ def in_one_batch(backbone: Backbone, frozen_maps: Sequence[list[Tensor]], may_pa
     is_convolutional = backbone.size_multiple == 1  # attention would carry the padding into every cell
     if padding > (MOST_PADDING if may_pad and is_convolutional else 0):
         return [backbone(maps) for maps in frozen_maps]
-    levels = backbone([_joined(level) for level in zip(*frozen_maps, strict=True)])
+    levels = backbone([joined(level) for level in zip(*frozen_maps, strict=True)])
     by_image = zip(*map(_split, levels), strict=True)
     if not padding:
         return [list(maps) for maps in by_image]
     return [[_unpadded(own, size, height) for own in maps] for maps, size in zip(by_image, sizes, strict=True)]
 
 
-def _joined(maps: Sequence[Tensor]) -> Tensor:
+def joined(maps: Sequence[Tensor]) -> Tensor:
+    """As one batch, padded to the largest."""
+    if len(maps) == 1:
+        return maps[0]
     height, width = (max(own.shape[axis] for own in maps) for axis in (2, 3))
     margins = [(0, width - own.shape[3], 0, height - own.shape[2]) for own in maps]
     return torch.cat(

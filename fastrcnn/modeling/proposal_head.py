@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import nms
 
+from fastrcnn.modeling.batching import joined
 from fastrcnn.modeling.encoded_image import EncodedImage
 from fastrcnn.modeling.layers import Float32Linear
 from fastrcnn.ops.boxes import clip
@@ -27,12 +28,13 @@ class Level(NamedTuple):
 
 
 class DensePrediction(NamedTuple):
-    """For one image's P cells: level by level, row by row."""
+    """For the P cells of one or more images of one size: image by image, level by level, row by row."""
 
     logits: Tensor  # (P,) of the objectness, which is trained towards the IoU of the cell's box
     side_logits: Tensor  # (P, 4, BINS) left, top, right, bottom
     points: Tensor  # (P, 3) each cell's x, y and stride
     levels: list[Level]
+    image_count: int
 
     def boxes(self, cells: Tensor) -> Tensor:
         """(..., 4) those of the `cells` (...)."""
@@ -42,11 +44,16 @@ class DensePrediction(NamedTuple):
         return torch.cat([points[..., :2] - distances[..., :2], points[..., :2] + distances[..., 2:]], dim=-1)
 
     @torch.no_grad()
-    def draw(self, count: int, put: Callable[[Tensor], Tensor], rng: np.random.Generator) -> Tensor:
-        """Boxes to train the heads on, drawn in proportion to their objectness and without replacement."""
-        noise = put(torch.from_numpy(rng.gumbel(size=len(self.logits)).astype(np.float32)))
-        keys = nn.functional.logsigmoid(self.logits) + noise
-        return self.boxes(keys.topk(min(count, len(keys))).indices)
+    def draw(self, count: int, put: Callable[[Tensor], Tensor], rngs: Sequence[np.random.Generator]) -> Tensor:
+        """(images, count, 4) to train the heads on, drawn in proportion to their objectness and without replacement."""
+        logits = self.logits.view(self.image_count, -1)
+        noise = np.array([rng.gumbel(size=logits.shape[1]) for rng in rngs], np.float32)
+        keys = nn.functional.logsigmoid(logits) + put(torch.from_numpy(noise))
+        return self.boxes(self.first_cells()[:, None] + keys.topk(min(count, keys.shape[1])).indices)
+
+    def first_cells(self) -> Tensor:
+        """(images,) where each one's cells begin."""
+        return torch.arange(0, len(self.logits), len(self.logits) // self.image_count, device=self.logits.device)
 
 
 class ProposalHead(nn.Module):
@@ -58,20 +65,21 @@ class ProposalHead(nn.Module):
         self.outputs = nn.ModuleList(_output_layer(tower or own) for own in channels)
         self.to(memory_format=torch.channels_last)
 
-    def forward(self, image: EncodedImage) -> DensePrediction:
-        first = len(image.maps) - len(self.outputs)
+    def forward(self, images: Sequence[EncodedImage]) -> DensePrediction:
+        """The images are of one size."""
+        first = len(images[0].maps) - len(self.outputs)
         rows, levels = [], []
-        for index, (tower, output) in enumerate(zip(self.towers, self.outputs, strict=True)):
-            feature_map = tower(image.maps[first + index])
-            rows.append(output(feature_map.flatten(2).mT)[0])
-            levels.append(Level(feature_map.shape[3], feature_map.shape[2], image.strides[first + index]))
-        logits, side_logits = torch.cat(rows).split([1, 4 * BINS], dim=1)
-        points = torch.cat([_points(level, logits.device) for level in levels])
-        return DensePrediction(logits[:, 0], side_logits.unflatten(1, (4, BINS)), points, levels)
+        for index, (tower, output) in enumerate(zip(self.towers, self.outputs, strict=True), first):
+            feature_map = tower(joined([image.maps[index] for image in images]))
+            rows.append(output(feature_map.flatten(2).mT))
+            levels.append(Level(feature_map.shape[3], feature_map.shape[2], images[0].strides[index]))
+        logits, side_logits = torch.cat(rows, dim=1).flatten(0, 1).split([1, 4 * BINS], dim=1)
+        points = torch.cat([_points(level, logits.device) for level in levels] * len(images))
+        return DensePrediction(logits[:, 0], side_logits.unflatten(1, (4, BINS)), points, levels, len(images))
 
     def propose(self, image: EncodedImage) -> tuple[Tensor, Tensor]:
         """Boxes (N, 4) and their objectness (N,), best first."""
-        prediction = self(image)
+        prediction = self([image])
         objectness, cells = prediction.logits.sigmoid().sort(descending=True)
         ranks = torch.arange(cells.shape[0], device=cells.device)
         chosen = torch.nonzero((ranks < FEWEST) | ((objectness >= LEAST_OBJECTNESS) & (ranks < MOST)))[:, 0]

@@ -29,16 +29,19 @@ class Assignment(NamedTuple):
 
 
 def proposal_losses(
-    predictions: Sequence[DensePrediction], truths: Sequence[Truth], mean_over_processes: Callable[[Tensor], Tensor]
+    predictions: Sequence[DensePrediction],
+    truths: Sequence[Sequence[Truth]],
+    mean_over_processes: Callable[[Tensor], Tensor],
 ) -> dict[str, Tensor]:
-    """Weighted, by name."""
+    """Weighted, by name. The `truths` are those of each prediction's images."""
     sums: dict[str, list[Tensor]] = defaultdict(list)
     weights = []
-    for prediction, truth in zip(predictions, truths, strict=True):
-        assigned = assign(prediction, truth.boxes)
+    for prediction, own_truths in zip(predictions, truths, strict=True):
+        objects = [truth.boxes for truth in own_truths]
+        assigned = assign(prediction, objects)
         cells, own_weights = assigned.cells.flatten(), assigned.weights.flatten()
-        gt_boxes = truth.boxes[:, None].expand(-1, assigned.cells.shape[1], -1).flatten(0, 1)
-        sums["objectness_loss"].append(_objectness_loss(prediction, assigned.objectness, truth))
+        gt_boxes = torch.cat(objects)[:, None].expand(-1, assigned.cells.shape[1], -1).flatten(0, 1)
+        sums["objectness_loss"].append(_objectness_loss(prediction, assigned.objectness, own_truths))
         sums["box_loss"].append((giou(prediction.boxes(cells), gt_boxes) * own_weights).sum())
         sums["distribution_loss"].append((_distribution_loss(prediction, cells, gt_boxes) * own_weights).sum())
         weights.append(own_weights.sum())
@@ -47,9 +50,12 @@ def proposal_losses(
 
 
 @torch.no_grad()
-def assign(prediction: DensePrediction, gt_boxes: Tensor) -> Assignment:
+def assign(prediction: DensePrediction, objects: Sequence[Tensor]) -> Assignment:
     """Task-aligned assignment (Feng et al., 2021), with a pull towards the centre. A cell serves one object."""
+    gt_boxes = torch.cat(list(objects))
+    first_cells = [first.expand(len(own)) for first, own in zip(prediction.first_cells(), objects, strict=True)]
     cells, on_the_map = _cells_near(prediction, centres(gt_boxes))
+    cells += torch.cat(first_cells)[:, None]
     finest = prediction.levels[0].stride
     halves = sizes(gt_boxes)[:, None] / 2
     offsets = (prediction.points[cells][..., :2] - centres(gt_boxes)[:, None]).abs()
@@ -66,7 +72,7 @@ def assign(prediction: DensePrediction, gt_boxes: Tensor) -> Assignment:
 
 
 def _cells_near(prediction: DensePrediction, points: Tensor) -> tuple[Tensor, Tensor]:
-    """(G, M) the cells within reach of each point, and whether each is on its map."""
+    """(G, M) the first image's cells within reach of each point, and whether each is on its map."""
     steps = torch.arange(-REACH, REACH + 1, device=points.device)
     cells, on_the_map, first = [], [], 0
     for width, height, stride in prediction.levels:
@@ -78,9 +84,10 @@ def _cells_near(prediction: DensePrediction, points: Tensor) -> tuple[Tensor, Te
     return torch.cat(cells, dim=1), torch.cat(on_the_map, dim=1)
 
 
-def _objectness_loss(prediction: DensePrediction, objectness: Tensor, truth: Truth) -> Tensor:
-    xy = prediction.points[:, :2]
-    in_ignored = mostly_inside(torch.cat([xy - 0.5, xy + 0.5], dim=1), truth.ignored_regions)
+def _objectness_loss(prediction: DensePrediction, objectness: Tensor, truths: Sequence[Truth]) -> Tensor:
+    xy = prediction.points[: len(objectness) // len(truths), :2]
+    cells = torch.cat([xy - 0.5, xy + 0.5], dim=1)
+    in_ignored = torch.cat([mostly_inside(cells, truth.ignored_regions) for truth in truths])
     counted = (objectness > 0) | ~in_ignored
     return functional.binary_cross_entropy_with_logits(prediction.logits, objectness, counted.float(), reduction="sum")
 

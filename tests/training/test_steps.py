@@ -82,14 +82,18 @@ def test_schedules(tiny_data):
     assert [cosine(step) for step in (0, 50, 100)] == pytest.approx([0.1, 0.5, 0])
 
 
-@pytest.mark.parametrize("shape", [(16, 100), (100, 16), (192, 2592)])
-def test_orthogonalising_keeps_the_singular_vectors_and_evens_their_values(shape):
+def test_orthogonalising_keeps_the_singular_vectors_and_evens_their_values():
     torch.manual_seed(0)
-    left, values, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
-    matrix = left * torch.logspace(0, -1, len(values)) @ right
-    in_own_basis = left.T @ orthogonalised(matrix) @ right.T
-    assert_close(in_own_basis, in_own_basis.diag().diag(), atol=5e-3, rtol=0)
-    assert in_own_basis.diag().min() > 0.6 and in_own_basis.diag().max() < 1.25
+    shapes, sizes = [(16, 100), (192, 2592), (100, 16), (16, 16)], [1, 1, 1e-4, 1e3]
+    bases = [torch.linalg.svd(torch.randn(shape), full_matrices=False) for shape in shapes]
+    matrices = [
+        size * left * torch.logspace(0, -1, len(right)) @ right
+        for size, (left, _, right) in zip(sizes, bases, strict=True)
+    ]
+    for (left, _, right), matrix in zip(bases, orthogonalised(matrices), strict=True):
+        in_own_basis = left.T @ matrix @ right.T
+        assert_close(in_own_basis, in_own_basis.diag().diag(), atol=5e-3, rtol=0)
+        assert in_own_basis.diag().min() > 0.6 and in_own_basis.diag().max() < 1.25
 
 
 def test_muon_moves_a_convolution_along_its_gradients_polar_factor_and_leaves_biases_to_adamw():
