@@ -28,7 +28,9 @@ def test_kernels_match_torchvision_forward_and_backward(op, dtype, seed, size, h
     values = torch.randn(1, 5, height, 11).to(dtype)
     boxes = random_boxes(12, -8, 16, sides=(0, 14))  # many lie partly or wholly outside the map
     if on_halves:  # ties, in the rounding and in the maximum
-        boxes, values = (boxes * 2).round() / 2, values.relu().contiguous(memory_format=torch.channels_last)
+        values = values.relu().contiguous(memory_format=torch.channels_last)
+        if op is roi_pool:  # RoI align would sample just on the map's edge, which torchvision's float32 may round past
+            boxes = (boxes * 2).round() / 2
     ours, theirs = values.clone().requires_grad_(), values.clone().requires_grad_()
     pooled, expected = op(ours, boxes, size).float(), reference(op, theirs, boxes, size)
     assert_close(pooled, expected, atol=0 if op is roi_pool else 1e-4, rtol=0)
