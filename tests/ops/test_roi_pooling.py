@@ -29,7 +29,7 @@ def test_kernels_match_torchvision_forward_and_backward(op, dtype, seed, size, h
     boxes = random_boxes(12, -8, 16, sides=(0, 14))  # many lie partly or wholly outside the map
     if on_halves:  # ties, in the rounding and in the maximum
         values = values.relu().contiguous(memory_format=torch.channels_last)
-        if op is roi_pool:  # RoI align would sample just on the map's edge, which torchvision's float32 may round past
+        if op is roi_pool or size in (1, 2, 4):  # at other sizes, a sample on the map's edge may round to either side
             boxes = (boxes * 2).round() / 2
     ours, theirs = values.clone().requires_grad_(), values.clone().requires_grad_()
     pooled, expected = op(ours, boxes, size).float(), reference(op, theirs, boxes, size)
